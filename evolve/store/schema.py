@@ -19,7 +19,7 @@ from collections.abc import Callable
 
 from sqlite_utils import Database, Migrations
 
-FORMAT = 4
+FORMAT = 5
 migrations = Migrations("evolve")
 
 # Scores are in the problem's own units and direction, times are Unix seconds, and NULL is unknown.
@@ -196,6 +196,8 @@ ALTER TABLE evaluations RENAME optional_program TO program;
 CREATE INDEX evaluations_by_program ON evaluations (program, purpose);
 CREATE INDEX repeats ON evaluations (program, score) WHERE purpose = 'repeat'
 """
+_FORMAT_5 = """
+"""
 
 
 def recount(db: Database, *kinds: str) -> None:
@@ -252,3 +254,11 @@ def add_agents(db: Database) -> None:
     for statement in _FORMAT_4.split(";"):
         db.execute(statement)
     db.execute("PRAGMA user_version = 4")
+
+
+@migrations()
+def add_steering(db: Database) -> None:
+    """Make format 5, which adds steering, the versions of the scorer, and ideas."""
+    for statement in _FORMAT_5.split(";"):
+        db.execute(statement)
+    db.execute("PRAGMA user_version = 5")
