@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evolve.core.errors import Fault, Interrupted, UsageError
-from evolve.core.problem import Context, Crashed, Invalid, Limits, Problem, Stage
+from evolve.core.problem import Context, Crashed, Invalid, Limits, Problem, Stage, as_object
 
 if TYPE_CHECKING:
     from evolve.analysis.campaign import Campaign
@@ -23,6 +23,7 @@ __all__ = [
     "Stage",
     "UsageError",
     "ablate",
+    "as_object",
     "bench",
     "load",
     "resume",

@@ -28,6 +28,16 @@ class Crashed(Exception):
     """The candidate raised an exception, died or passed a limit. This is raised in the scorer."""
 
 
+def as_object(value: Any) -> Any:
+    """Say that the scorer expects an object from the candidate, where the seed does not make that plain.
+
+    Given a handle, return one that also has a length, items and the methods that data has. Given a function
+    of the candidate, return one whose results are such handles. Data is returned as it is.
+    """
+    convert = getattr(type(value), "__as_object__", None)
+    return convert(value) if convert else value
+
+
 class Context(Protocol):
     """The object that a scorer gets if it declares a third parameter. It lasts for one evaluation."""
 

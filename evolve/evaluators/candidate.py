@@ -5,13 +5,15 @@ import select
 import signal
 import socket
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from evolve.core.problem import Crashed
+from evolve.core.records import MAIN
 from evolve.core.text import clip
-from evolve.evaluators import cuda, wire
+from evolve.evaluators import cuda, handles, wire
 from evolve.evaluators.confined import (
     KILLED_ITS_LANE,
     NO_REPORT,
@@ -20,7 +22,9 @@ from evolve.evaluators.confined import (
     EvaluationSetup,
     Withheld,
 )
-from evolve.evaluators.sandbox.protocol import CANDIDATE
+from evolve.evaluators.handles import ABSENT, Function, Reference
+from evolve.evaluators.sandbox.protocol import CANDIDATE, PROGRAM
+from evolve.evaluators.seed_objects import SeedObjects
 
 _MAX_ERROR = 4000  # A candidate's traceback is clipped to this many characters.
 _REPLY_DEPTH = 2  # A result lies inside the list of results, which lies inside the reply.
@@ -33,45 +37,20 @@ class Candidate:
     """A program as a scorer sees it. Every attribute is a function of the program, so it has no others."""
 
     def __init__(self, process: "CandidateProcess") -> None:
-        object.__setattr__(self, "process", process)
+        object.__setattr__(self, "program", Reference(process, PROGRAM, "program"))
 
     def __getattribute__(self, name: str) -> Any:
         if name.startswith("__") and name.endswith("__"):
             return object.__getattribute__(self, name)
-        return Function(object.__getattribute__(self, "process"), name)
+        return Function(object.__getattribute__(self, "program"), name)
 
 
 def process_of(candidate: Any) -> "CandidateProcess":
     """Return the process behind a candidate that a scorer has handed back."""
     if type(candidate) is not Candidate:
         raise TypeError(f"expected a candidate, not a {type(candidate).__name__}")
-    process: CandidateProcess = object.__getattribute__(candidate, "process")
+    process: CandidateProcess = object.__getattribute__(candidate, "program").process
     return process
-
-
-class Function:
-    """One function of a candidate. To call this is to call that function in the candidate's process."""
-
-    def __init__(self, process: "CandidateProcess", name: str) -> None:
-        self._process = process
-        self.__name__ = name
-
-    def __getattr__(self, name: str) -> "Function":
-        """Extend the name, as in `candidate.module.function`, if the program is a folder."""
-        if name.startswith("_") or not self._process.setup.importable:
-            raise AttributeError(name)
-        return Function(self._process, f"{self.__name__}.{name}")
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        [result] = self._process.call(self.__name__, [list(arguments)], keywords)
-        return result
-
-    def map(self, calls: Iterable[Any]) -> list[Any]:
-        """Call the function once for each tuple of arguments, in one round trip, and return the results."""
-        calls = list(calls)
-        if not all(isinstance(arguments, tuple | list) for arguments in calls):
-            raise TypeError("map takes a list of argument tuples, as in f.map([(1,), (2,)])")
-        return self._process.call(self.__name__, [list(arguments) for arguments in calls], {})
 
 
 class CandidateProcess(ConfinedCode):
@@ -86,6 +65,11 @@ class CandidateProcess(ConfinedCode):
         # These are the numbers of the buffers that the candidate has been given.
         self._lent: set[int] = set()
         self._lock = threading.Lock()
+        self._references = handles.References(self)
+        self.calls_made = 0  # This counts all that may have changed the candidate's objects.
+        self.seed_objects = setup.seed_objects
+        if main != MAIN:  # The calls go to a driver.
+            self.seed_objects = SeedObjects({**setup.seed_objects.files, main: files[main]})
 
     def begin(self) -> None:
         """Start the process and import the program, unless that has been done.
@@ -118,16 +102,49 @@ class CandidateProcess(ConfinedCode):
         self._poll.register(self._output_pipe, select.POLLIN)
         self._lane = lane
 
-    def call(self, name: str, calls: list[Any], keywords: dict[str, Any]) -> list[Any]:
-        """Call a function of the program once for each list of arguments, and return the results."""
+    def call(
+        self, number: int, name: str, calls: list[Any], keywords: dict[str, Any], gives_object: bool
+    ) -> list[Any]:
+        """Call a function of the program, or a method of an object, once for each list of arguments."""
+        self.calls_made += 1
+        results = self._request(["call", number, name, calls, keywords, gives_object])
+        if type(results) is not list or len(results) != len(calls):
+            raise self.garbled()
+        return results
+
+    def operate(self, number: int, operation: str, arguments: list[Any]) -> Any:
+        """Return the result of an operation on an object, such as "len". It may be ABSENT."""
+        self.calls_made += 1
+        match self._request(["operate", number, operation, arguments]):
+            case []:
+                return ABSENT
+            case [result]:
+                return result
+        raise self.garbled()
+
+    def read(self, number: int, name: str) -> Any:
+        """Return [value] for an attribute of an object, [] for a method, and None if there is neither."""
+        return self._request(["read", number, name])
+
+    def crashed(self, error: str) -> Crashed:
+        """Return the exception for a fault of the program's that it survives."""
+        return self._crashed(error)
+
+    def garbled(self) -> Crashed:
+        """End a candidate whose answer has the wrong form, and return the exception that says so."""
+        return self._stop(_GARBLED)
+
+    def _request(self, request: list[Any]) -> Any:
         with self._lock:
             self._require_running()
             if self._frozen:
                 raise RuntimeError("a frozen candidate cannot answer; call context.thaw(candidate) first")
-            results = self._ask(["call", name, calls, keywords])
-            if type(results) is not list or len(results) != len(calls):
-                raise self._stop(_GARBLED)
-            return results
+            return self._ask(request)
+
+    def _resolve(self, number: int, type_name: str | None) -> handles.Handle:
+        if number <= PROGRAM or type_name is None:
+            raise wire.Refused("it names an object that cannot exist")
+        return self._references.handle(number, type_name)
 
     def freeze(self) -> int:
         """Stop all of the candidate's processes until `thaw`, and return how many there are."""
@@ -205,7 +222,8 @@ class CandidateProcess(ConfinedCode):
         """Send the candidate a request, and return the value in its reply. Raise Crashed if there is none."""
         try:
             self._send(request)
-            reply = wire.decode(self._receive(), self.setup.limits.depth + _REPLY_DEPTH)
+            depth = self.setup.limits.depth + _REPLY_DEPTH
+            reply = wire.decode(self._receive(), depth, resolve=self._resolve)
         except (EOFError, ConnectionError):
             raise self._stop() from None
         except wire.TooDeep:
@@ -233,13 +251,17 @@ class CandidateProcess(ConfinedCode):
             return place
 
         try:
-            message = wire.frame(request, locate if lender.descriptors else None)
+            message = wire.frame(
+                request, locate if lender.descriptors else None, partial(handles.refer, self)
+            )
         except wire.Refused as refusal:
             reason = str(refusal) or "it is nested too deeply"
             raise TypeError(f"An argument cannot be sent: {reason}") from None
         if needed_buffers or self._lent:
             cuda.settle()
             self._lend(needed_buffers)
+        if self._references.dropped:
+            wire.send(self._connection, ["release", self._references.take_dropped()])
         self._connection.sendall(message)
 
     def _lend(self, needed_buffers: set[int]) -> None:

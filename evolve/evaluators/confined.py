@@ -11,6 +11,7 @@ from evolve.evaluators.buffers import Lender
 from evolve.evaluators.lane_pool import LanePool
 from evolve.evaluators.sandbox.protocol import max_tasks
 from evolve.evaluators.sandbox.scratch import MAX_FILES
+from evolve.evaluators.seed_objects import SeedObjects
 
 KEPT_OUTPUT = 8192  # This many bytes are kept from each end of what confined code prints.
 WITHHELD = "The program failed on private inputs, so its error is withheld."
@@ -36,6 +37,7 @@ class EvaluationSetup:
     random_seed: int
     importable: Sequence[str] = ()  # A seed folder's modules are imported from these folders within it.
     package: str = ""  # This is the name of a seed folder that is itself a package.
+    seed_objects: SeedObjects = field(default_factory=lambda: SeedObjects({}))
     lender: Lender = field(default_factory=Lender)
     started: float = field(default_factory=time.monotonic)  # Each wait for a judge moves this later.
 

@@ -36,6 +36,7 @@ from evolve.evaluators.messages import (
     Message,
     ProblemLoaded,
 )
+from evolve.evaluators.seed_objects import SeedObjects
 
 _STDOUT = 1
 _MAX_OUTPUT_READ = 2**20  # No more than this many bytes are read from the end of what the scorer printed.
@@ -75,6 +76,7 @@ class ScorerProcess:
 
     def __init__(self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket) -> None:
         self._loaded = LoadedProblem(request)
+        self._seed_objects = SeedObjects(self._loaded.seed_files)
         self._gpu_count = request.gpu_count
         self._judge_channel = JudgeChannel(engine)
         self._guards = _set_up_fork_server(fork_server, self._loaded, request)
@@ -114,6 +116,7 @@ class ScorerProcess:
         score, is_private = loaded.scorer_named(request.scorer)
         rng_seed, candidate_seed = seed_generators(request.stream)
         setup = EvaluationSetup(self._lanes, loaded.limits, request.timeout, is_private, candidate_seed)
+        setup.seed_objects = self._seed_objects
         folder = loaded.problem.folder
         context = ScorerContext(setup, request.files, folder, self._gpu_count, self._judge_channel)
         if loaded.repository:

@@ -10,6 +10,7 @@ import socket
 import struct
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -17,14 +18,15 @@ import msgpack
 
 HEADER = struct.Struct("!Q")  # This holds a message's length.
 MAX_CONTAINERS = 2**22  # An empty list takes one byte on the wire, but 56 in memory.
+MAX_HANDLES = 2**16  # A handle takes a few bytes on the wire, but a thousand in memory.
 MAX_EMPTY_SHAPE = 2**24  # An array of shape (n, 0) takes no bytes on the wire, but makes n lists in a scorer.
 _MAX_DIMENSIONS = 64  # NumPy allows no more.
 _LARGE_ARRAY_BYTES = 2**16
 _SHORT_MESSAGE_BYTES = 256
 
 # A value of a type that msgpack lacks is sent as a list that starts with one of these tags.
-_TAGS = tuple(msgpack.ExtType(code, b"") for code in range(8))
-_TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED = _TAGS
+_TAGS = tuple(msgpack.ExtType(code, b"") for code in range(9))
+_TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED, _HANDLE = _TAGS
 # This matches the dtypes of fixed size that hold no Python objects, such as "<f8" and "<M8[ns]".
 _DTYPE = re.compile(r"[<>|][biufcSUmM][1-9]\d{,8}(\[([1-9]\d{,8})?[A-Za-z]{1,2}\])?", re.ASCII)
 # An instance of a subclass of one of these types is sent as the plain type.
@@ -32,6 +34,10 @@ _PLAIN_TYPES: dict[type, type] = {Mapping: dict, list: list, float: float, bytes
 
 # Such a function says where a value lies in a shared buffer, or returns None if it lies in none.
 LocateShared = Callable[[Any], list[Any] | None]
+# Such a function gives the number and the name by which a candidate's object is known, or else None.
+Refer = Callable[[Any], list[Any] | None]
+# Such a function turns that number and name into the object, or into a handle on it.
+Resolve = Callable[[int, Any], Any]
 
 
 class Refused(ValueError):
@@ -46,17 +52,28 @@ def _damaged(detail: str) -> Refused:
     return Refused(f"the message is damaged ({detail})")
 
 
-def encode(value: Any, shared: LocateShared | None = None) -> bytes:
-    """Return the value as bytes. Of an array that `shared` finds in a buffer, only the place is sent."""
+@dataclass(frozen=True)
+class ByReference:
+    """A value that is to be sent as a reference, even if it could be sent as data."""
+
+    value: Any
+
+
+def encode(value: Any, shared: LocateShared | None = None, refer: Refer | None = None) -> bytes:
+    """Return the value as bytes.
+
+    Of an array that `shared` finds in a buffer, only the place is sent. What is not data is refused, unless
+    `refer` gives a reference to it.
+    """
 
     def locate_or_tag(item: Any) -> Any:
         place = shared(item) if shared else None
-        return [_SHARED, *place] if place else _tag(item)
+        return [_SHARED, *place] if place else _tag(item, refer)
 
     try:
         packed: bytes = msgpack.packb(
             value,
-            default=locate_or_tag if shared else _tag,
+            default=locate_or_tag,
             strict_types=True,
             unicode_errors="surrogatepass",
         )
@@ -67,7 +84,7 @@ def encode(value: Any, shared: LocateShared | None = None) -> bytes:
     return packed
 
 
-def _tag(value: Any) -> Any:
+def _tag(value: Any, refer: Refer | None) -> Any:
     """Turn a value that msgpack cannot encode into a tagged list, or into a plain type that it can."""
     if isinstance(value, tuple):
         return [_TUPLE, *value]
@@ -90,6 +107,8 @@ def _tag(value: Any) -> Any:
     for base, plain_type in _PLAIN_TYPES.items():
         if isinstance(value, base):
             return plain_type(value)
+    if refer and (reference := refer(value.value if type(value) is ByReference else value)):
+        return [_HANDLE, *reference]
     raise Refused(f"a {type(value).__name__} is not data: use numbers, text, lists, tuples, dicts or arrays")
 
 
@@ -100,12 +119,18 @@ def _bytes_of(array: Any) -> Any:
     return array.reshape(-1).view("u1").data
 
 
-def decode(data: bytes | bytearray, depth: int = 1000, shared: Callable[..., Any] | None = None) -> Any:
+def decode(
+    data: bytes | bytearray,
+    depth: int = 1000,
+    shared: Callable[..., Any] | None = None,
+    resolve: Resolve | None = None,
+) -> Any:
     """Return the value that the bytes encode. Raise Refused if they are damaged or pass a limit.
 
     Only a candidate passes `shared`, which turns a place in a shared buffer back into an array.
+    A reference to an object is refused unless there is `resolve`.
     """
-    decoder = _Decoder(shared)
+    decoder = _Decoder(shared, resolve)
     try:
         if len(data) > _SHORT_MESSAGE_BYTES:
             _check_complete(data)
@@ -144,8 +169,10 @@ def _check_complete(data: bytes | bytearray) -> None:
 class _Decoder:
     """The hooks that msgpack calls while it decodes one message, and what they have counted."""
 
-    def __init__(self, shared: Callable[..., Any] | None) -> None:
+    def __init__(self, shared: Callable[..., Any] | None, resolve: Resolve | None) -> None:
         self._shared = shared
+        self._resolve = resolve
+        self._handles = 0
         self.containers = 0
         self.unused_tags = 0  # A tag is used when it is found at the start of a list.
 
@@ -179,6 +206,11 @@ class _Decoder:
                 return _plain_array(dtype, shape, data)
             case [np.ndarray(shape=()) as array] if tag == _SCALAR:
                 return array[()]
+            case [int(number), str() | None as name] if tag == _HANDLE and self._resolve:
+                self._handles += 1
+                if self._handles > MAX_HANDLES:
+                    raise Refused(f"it holds more than the limit of {MAX_HANDLES} objects that are not data")
+                return self._resolve(number, name)
             case [bytes(data)] if tag == _INTEGER:
                 return int.from_bytes(data, signed=True)
             case [float(real), float(imaginary)] if tag == _COMPLEX:
@@ -254,9 +286,9 @@ def _contents(container: Any) -> Any:
     return container.ravel() if container.dtype == object else ()
 
 
-def frame(value: Any, shared: LocateShared | None = None) -> bytes:
+def frame(value: Any, shared: LocateShared | None = None, refer: Refer | None = None) -> bytes:
     """Return the value as it is written to a socket, with its length before it."""
-    data = encode(value, shared)
+    data = encode(value, shared, refer)
     return HEADER.pack(len(data)) + data
 
 

@@ -9,7 +9,7 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -21,6 +21,7 @@ from evolve.evaluators import cuda, wire
 from evolve.evaluators.buffers import Borrower
 from evolve.evaluators.sandbox.launcher import write_program
 from evolve.evaluators.sandbox.modules import FunctionFinder
+from evolve.evaluators.sandbox.objects import Objects
 
 _TRACEBACK_FRAMES = 12
 _TRACEBACK_CHARACTERS = 20_000
@@ -29,19 +30,25 @@ _TRACEBACK_CHARACTERS = 20_000
 def serve(scorer: socket.socket) -> None:
     """Answer the scorer's messages until it hangs up.
 
-    The answer to "load" and to "call" is ["value", data], ["error", text] or ["depth", None].
-    "borrow" and "forget" are about shared buffers, and get no answer.
+    The answer to an action is ["value", data], ["error", text] or ["depth", None].
+    "borrow" and "forget" are about shared buffers, "release" is about objects, and these get no answer.
     """
     own_pid = os.getpid()
     flush_output = sys.stdout.flush
     flush_errors = sys.stderr.flush
     program = ModuleType("")  # This becomes the program, or the driver that calls it.
     borrower = Borrower()
-    actions: dict[str, Callable[..., Any]] = {"load": _load, "call": _call}
+    objects = Objects(program)
+    actions: dict[str, Callable[..., Any]] = {
+        "load": partial(_load, program),
+        "call": objects.call,
+        "read": objects.read,
+        "operate": objects.operate,
+    }
     while True:
         message = wire.receive_bytes(scorer)
         try:
-            action, *arguments = wire.decode(message, shared=borrower.view)
+            action, *arguments = wire.decode(message, shared=borrower.view, resolve=objects.resolve)
             if action == "borrow":
                 _, descriptors, _, _ = socket.recv_fds(scorer, 1, 1)
                 borrower.arrived[arguments[0]] = descriptors[0]
@@ -49,9 +56,12 @@ def serve(scorer: socket.socket) -> None:
             if action == "forget":
                 borrower.forget(arguments[0])
                 continue
-            value = actions[action](program, *arguments)
+            if action == "release":
+                objects.release(arguments[0])
+                continue
+            value = actions[action](*arguments)
             cuda.settle()
-            answer = wire.frame(["value", value])
+            answer = wire.frame(["value", value], refer=objects.refer)
             del value
         except wire.TooDeep:
             answer = wire.frame(["depth", None])
@@ -128,19 +138,6 @@ class _TorchImportHook:
 
         vars(spec.loader)["exec_module"] = execute_and_set_random_seed
         return spec
-
-
-def _call(program: ModuleType, name: str, calls: list[Any], keywords: dict[str, Any]) -> list[Any]:
-    """Call the program's function `name` with each list of arguments in `calls`, and return the results."""
-    first, *attributes = name.split(".")
-    if first in vars(program):
-        function = reduce(getattr, attributes, vars(program)[first])
-    else:
-        finder = vars(program).get("__modules__")
-        function = finder.find(name) if finder else None
-        if not function:
-            raise NameError(f"the program defines no function {name}")
-    return [function(*arguments, **keywords) for arguments in calls]
 
 
 def _is_sandbox_code(file: str) -> bool:

@@ -7,6 +7,8 @@ CANDIDATE = b"!"  # Start a candidate that answers calls.
 COMMAND = b"c"  # Run a command.
 DONE = b"."  # There are no more commands, so remove their folder.
 
+PROGRAM = 0  # This is the number of the program's own module among a candidate's objects.
+
 
 def max_tasks(limits: Limits) -> int:
     """Return how many processes and threads a candidate may have in all."""
