@@ -17,6 +17,11 @@ CONSTRUCTION = "construction.json"
 SEED = 1
 # This is the operator of every attempt that an agent makes, whether built-in or outside.
 AGENT = "agent"
+# These are the operators of attempts that score a program which the search did not make. It was added by a
+# person, or carried over from an earlier campaign or scorer. Such attempts do not count against --attempts.
+HUMAN = "human"
+CARRIED = "carried"
+GIVEN = (HUMAN, CARRIED)
 
 # An attempt ends in one of these ways.
 OUTCOMES = (
@@ -269,6 +274,8 @@ class Attempt:
     compute_usd: float | None = None
     started: float | None = None
     finished: float | None = None
+    scorer_version: int = 1
+    banned: bool = False  # Its program is banned.
     # Only an agent's attempt has these three.
     account: str | None = field(default=None, repr=False)
     trials: tuple[Mapping[str, Any], ...] = field(default=(), repr=False)

@@ -47,7 +47,7 @@ class Account(NamedTuple):
     text: str
 
 
-_ACCOUNTS = """SELECT a.id, outcome, p.id, p.score, account FROM attempts a
+_ACCOUNTS = """SELECT a.id, outcome, p.id, p.score, account FROM current_attempts a
     LEFT JOIN programs p ON p.id = a.program AND p.attempt = a.id
     WHERE account IS NOT NULL AND account != '' AND +outcome IS NOT NULL"""
 
@@ -138,7 +138,7 @@ def results_of_program(reader: Reader, program: int) -> dict[str, Evaluation]:
 def _results(reader: Reader, condition: str, *values: Any) -> dict[str, Evaluation]:
     sql = f"""SELECT scorer, outcome, score, metrics, feedback, output, seconds,
             iif(verdict IS 'filtered', NULL, error) AS error, iif(verdict IS 'filtered', NULL, hint) AS hint
-        FROM evaluations WHERE {condition} ORDER BY id"""
+        FROM current_evaluations WHERE {condition} ORDER BY id"""
     results = {}
     for row in reader.rows(sql, *values):
         scorer = row.pop("scorer")

@@ -33,7 +33,7 @@ class BestFolder:
         best = self._reader.best()
         if best == self._written_program:
             return
-        files = self._files(best)
+        files = self._files(best, self._reader.scorer_version)
         for name in self._earlier_names() - files.keys():
             self._remove(name)
         keeping.write_files(self._folder, files, self._is_ours, say)
@@ -45,8 +45,8 @@ class BestFolder:
         if self._written_files:
             return set(self._written_files)
         names: set[str] = set()
-        for program in list(self._reader.leaders())[-2:]:
-            names.update(self._files(program))
+        for program, version in self._reader.all_leaders()[-2:]:
+            names.update(self._files(program, version))
         return names
 
     def _remove(self, name: str) -> None:
@@ -67,16 +67,16 @@ class BestFolder:
         """
         if self._written_files.get(name) == content:
             return True
-        leaders = reversed(list(self._reader.leaders()))
-        return any(self._files(program).get(name) == content for program in leaders)
+        leaders = reversed(self._reader.all_leaders())
+        return any(self._files(program, version).get(name) == content for program, version in leaders)
 
-    def _files(self, program: int) -> Mapping[str, bytes]:
-        """Return all that the folder holds while this program is the best, by file name."""
+    def _files(self, program: int, version: int) -> Mapping[str, bytes]:
+        """Return all that the folder holds while this program is the best under this scorer, by file name."""
         reader = self._reader
         sources = reader.program(program).files
         taken_names = {name.partition("/")[0].casefold() for name in sources} | {PATCH}
         files = {}
-        for name, data in reader.artifacts(program).items():
+        for name, data in reader.artifacts(program, version).items():
             if _PLAIN_NAME.fullmatch(name) and name.casefold() not in taken_names:
                 files[name] = data
         for name, source in sources.items():

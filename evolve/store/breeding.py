@@ -8,19 +8,19 @@ from evolve.store.reader import Reader, Row
 
 
 def seeds(reader: Reader) -> list[int]:
-    """Return the ids of the seeds, which are the scored programs that no attempt made."""
+    """Return the ids of the seeds, which are the scored programs that no attempt made, unless banned."""
     found = []
-    for row in reader.rows("SELECT id, attempt, score FROM programs ORDER BY id"):
+    for row in reader.rows("SELECT id, attempt, score, banned FROM programs ORDER BY id"):
         if row["attempt"]:
             break  # Seeds are stored before any child, so there are no more.
-        if row["score"] is not None:
+        if row["score"] is not None and not row["banned"]:
             found.append(row["id"])
     return found
 
 
 def parents_and_leaders(reader: Reader) -> list[int]:
     """Return the ids of the scored programs that have been a parent or the leader."""
-    sql = """SELECT id FROM programs WHERE score IS NOT NULL
+    sql = """SELECT id FROM programs WHERE score IS NOT NULL AND NOT banned
         AND id IN (SELECT program FROM parents UNION SELECT program FROM leaders) ORDER BY id"""
     return reader.column(sql)
 
@@ -51,8 +51,8 @@ def steps(reader: Reader) -> list[Row]:
 
 def scores_with_metrics(reader: Reader, metrics: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """Yield the id, the score and these metrics of each scored program that has them all, oldest first."""
-    sql = """SELECT p.id, p.score, e.metrics FROM programs p JOIN evaluations e
-        ON e.program = p.id AND e.purpose = 'search' WHERE p.score IS NOT NULL ORDER BY p.id"""
+    sql = """SELECT p.id, p.score, e.metrics FROM programs p JOIN current_evaluations e
+        ON e.program = p.id AND e.purpose = 'search' WHERE p.score IS NOT NULL AND NOT banned ORDER BY p.id"""
     for program, score, metrics_json in reader.db.execute(sql):
         stored_metrics = json.loads(metrics_json)
         values = [stored_metrics.get(name) for name in metrics]

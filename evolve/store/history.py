@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evolve.core.records import INHERITED
+from evolve.core.records import GIVEN, INHERITED
 from evolve.store import folder as folders
 from evolve.store.reader import Reader, Row
 
@@ -24,11 +24,13 @@ class Node(NamedTuple):
     outcome: str | None
     parent: int | None
     mate: int | None  # The second parent, if there was one.
+    banned: int = 0  # This is 1 if a ban names the program or one of its ancestors.
 
 
 _PARENT = "(SELECT program FROM parents WHERE attempt = p.attempt AND position = {} AND program < p.id)"
 _NODES = f"""SELECT p.id, p.score, p.attempt, a.operator, a.model, a.island, a.outcome,
-    {_PARENT.format(0)}, {_PARENT.format(1)} FROM programs p LEFT JOIN attempts a ON a.id = p.attempt"""
+    {_PARENT.format(0)}, {_PARENT.format(1)}, p.banned
+    FROM programs p LEFT JOIN attempts a ON a.id = p.attempt"""
 
 
 # Programs
@@ -76,15 +78,21 @@ def first_scorings(reader: Reader) -> dict[int, tuple[int, float]]:
 
     A seed's attempt is given as 0.
     """
-    sql = "SELECT program, coalesce(attempt, 0), finished FROM evaluations WHERE purpose = 'search'"
+    # The rows come newest first, so that a program's first score replaces any from a later scorer.
+    sql = """SELECT program, coalesce(attempt, 0), finished FROM evaluations
+        WHERE purpose = 'search' ORDER BY id DESC"""
     return {program: (attempt, finished) for program, attempt, finished in reader.db.execute(sql)}
 
 
 def first_evaluations(reader: Reader, program: int) -> list[Row]:
-    """Return a program's evaluation at each stage, followed by its first evaluation by the scorer."""
+    """Return a program's evaluation at each stage, followed by its first evaluation by the scorer.
+
+    They are from the last version of the scorer that the program has met.
+    """
     sql = """SELECT scorer, outcome, verdict, score, seconds, metrics, tests, feedback, error, output
-        FROM evaluations WHERE program = ? AND purpose IN ('stage', 'search') ORDER BY id"""
-    evaluations = list(reader.rows(sql, program))
+        FROM evaluations WHERE program = ? AND purpose IN ('stage', 'search')
+        AND version = (SELECT version FROM programs WHERE id = ?) ORDER BY id"""
+    evaluations = list(reader.rows(sql, program, program))
     for evaluation in evaluations:
         evaluation["metrics"] = json.loads(evaluation["metrics"])
         evaluation["tests"] = json.loads(evaluation["tests"])
@@ -123,15 +131,16 @@ def last_attempt_begun(reader: Reader) -> int:
 def count_applied_edits(reader: Reader) -> int:
     """Return how many of the attempts that have ended gave an edit that applied."""
     sql = """SELECT count(*) FROM attempts WHERE +outcome != 'abandoned'
-        AND (program IS NOT NULL OR outcome = 'duplicate')"""
-    return int(reader.one(sql))
+        AND (program IS NOT NULL OR outcome = 'duplicate') AND operator NOT IN (?, ?)"""
+    return int(reader.one(sql, *GIVEN))
 
 
 def count_stage_passes(reader: Reader) -> dict[str, int]:
     """Return, for each stage, how many of the attempts that have ended it let through."""
     sql = """SELECT scorer, count(DISTINCT a.id) FROM evaluations e JOIN attempts a ON a.id = e.attempt
-        WHERE verdict IS NOT NULL AND verdict != 'filtered' AND a.outcome != 'abandoned' GROUP BY 1"""
-    return dict(reader.db.execute(sql))
+        WHERE verdict IS NOT NULL AND verdict != 'filtered' AND a.outcome != 'abandoned'
+        AND operator NOT IN (?, ?) GROUP BY 1"""
+    return dict(reader.db.execute(sql, GIVEN))
 
 
 def errors(reader: Reader) -> Iterator[tuple[int, str, str]]:
@@ -167,7 +176,8 @@ def change_marker(reader: Reader) -> str:
     """Return a text that is cheap to find, and that changes whenever the database has something new."""
     sql = """SELECT (SELECT total(attempts) FROM attempt_totals), (SELECT max(id) FROM evaluations),
         (SELECT max(rowid) FROM artifacts), (SELECT max(id) FROM leaders), (SELECT count(*) FROM conclusions),
-        (SELECT total(calls) FROM call_totals), id, ended, stop_reason FROM launches ORDER BY id DESC"""
+        (SELECT total(calls) FROM call_totals), (SELECT max(id) FROM steering),
+        id, ended, stop_reason FROM launches ORDER BY id DESC"""
     return repr(reader.db.execute(sql).fetchone())
 
 

@@ -1,10 +1,15 @@
 """Questions about a campaign. Any number of readers may ask them while it runs.
 
 In this folder's SQL, a `+` before a column's name keeps SQLite from using an index on that column.
+
+Scores of different versions of the scorer must never meet. So a query for scores reads the view
+`current_evaluations`, and a query for what the search may learn from reads `current_attempts`, which also
+leaves out those that made banned programs. The tables behind them are for costs and history.
 """
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +18,7 @@ from sqlite_utils import Database
 from evolve.core.errors import UsageError
 from evolve.core.records import (
     CONSTRUCTION,
+    GIVEN,
     INHERITED,
     SEED,
     Attempt,
@@ -36,11 +42,12 @@ Row = dict[str, Any]
 _LARGEST_ID = 2**63 - 1  # SQLite cannot hold a larger integer.
 # An evaluation in which a judge failed says nothing about the program, so it is no measurement.
 _IS_MEASUREMENT = "outcome != 'model_error'"
+_BANNED = "(SELECT id FROM programs WHERE banned)"
 _PROGRAM = """SELECT p.score, a.operator, e.metrics, e.tests, e.feedback,
         (SELECT text FROM texts WHERE id = e.kept) AS kept,
         (SELECT program FROM parents WHERE attempt = p.attempt AND position = 0) AS parent
     FROM programs p LEFT JOIN attempts a ON a.id = p.attempt
-    LEFT JOIN evaluations e ON e.program = p.id AND e.purpose = 'search' WHERE p.id = ?"""
+    LEFT JOIN current_evaluations e ON e.program = p.id AND e.purpose = 'search' WHERE p.id = ?"""
 
 
 class Reader:
@@ -85,6 +92,11 @@ class Reader:
         """Return the value that is stored under this name, or None if there is none."""
         return json.loads(self.one("SELECT value FROM campaign WHERE key = ?", key) or "null")
 
+    @cached_property
+    def scorer_version(self) -> int:
+        """Return the number of the scorer's present version. The first is 1."""
+        return int(self.one("SELECT max(id) FROM scorer_versions"))
+
     def spec(self) -> Spec:
         """Return the problem as it is now known: one whose scores did not repeat is noisy."""
         if self._spec is None or not self._is_snapshot:
@@ -102,14 +114,14 @@ class Reader:
             return False
         if not self.fact("spec").get("verify"):
             return True
-        sql = """SELECT 1 FROM artifacts JOIN evaluations e ON e.id = evaluation
+        sql = """SELECT 1 FROM artifacts JOIN current_evaluations e ON e.id = evaluation
             WHERE program = ? AND purpose = 'search' AND name = ?"""
         seed_has_construction = self.one(sql, SEED, CONSTRUCTION)
         return not seed_has_construction
 
     def _scores_vary(self) -> bool:
         """Return whether any program that was measured again got a different score."""
-        sql = """SELECT DISTINCT program FROM evaluations
+        sql = """SELECT DISTINCT program FROM current_evaluations
             WHERE purpose IN ('check', 'recheck', 'verify', 'revalidate', 'ablate')"""
         seed_score = next(iter(self.scores(SEED)), None) or 0.0
         return any(noise.varies(self.scores(program), seed_score) for program in self.column(sql))
@@ -127,8 +139,13 @@ class Reader:
         return launches
 
     def outcomes(self) -> dict[str, int]:
-        """Return how many attempts have ended with each outcome."""
-        return dict(self.db.execute("SELECT outcome, sum(attempts) FROM attempt_totals GROUP BY 1"))
+        """Return how many of the search's own attempts have ended with each outcome."""
+        sql = "SELECT outcome, sum(attempts) FROM attempt_totals WHERE operator NOT IN (?, ?) GROUP BY 1"
+        return dict(self.db.execute(sql, GIVEN))
+
+    def counted_attempts(self) -> int:
+        """Return how many attempts have counted against the budget."""
+        return sum(count for outcome, count in self.outcomes().items() if outcome != "abandoned")
 
     def current_round(self) -> int:
         """Return the id of the last attempt that was not abandoned, or 0 if there is none.
@@ -140,8 +157,9 @@ class Reader:
         return int(last or 0)
 
     def conclusions(self) -> dict[int, int]:
-        """Return the winner of each round, by the round's number."""
-        return dict(self.db.execute("SELECT round, program FROM conclusions ORDER BY round"))
+        """Return the winner of each round under the present scorer, by the round's number."""
+        sql = "SELECT round, program FROM conclusions WHERE version = ? ORDER BY round"
+        return dict(self.db.execute(sql, [self.scorer_version]))
 
     # Programs
 
@@ -160,9 +178,21 @@ class Reader:
         return Program(number, files, inherited=inherited, **row)
 
     def program_with(self, fingerprint: str) -> int | None:
-        """Return the id of the program that has this fingerprint, if there is one."""
-        program: int | None = self.one("SELECT id FROM programs WHERE fingerprint = ?", fingerprint)
+        """Return the id of the program that a child with this fingerprint would repeat, if there is one.
+
+        A program that only an earlier version of the scorer has met does not count, unless it is banned.
+        """
+        sql = "SELECT id FROM programs WHERE fingerprint = ? AND (version = ? OR banned)"
+        program: int | None = self.one(sql, fingerprint, self.scorer_version)
         return program
+
+    def is_banned(self, program: int) -> bool:
+        return bool(self.one("SELECT banned FROM programs WHERE id = ?", program))
+
+    def may_breed(self, program: int) -> bool:
+        """Return whether a program has met the present scorer, and is not banned."""
+        sql = "SELECT version = ? AND NOT banned FROM programs WHERE id = ?"
+        return bool(self.one(sql, self.scorer_version, program))
 
     def fingerprint_of(self, program: int) -> str:
         return str(self.one("SELECT fingerprint FROM programs WHERE id = ?", program))
@@ -183,23 +213,33 @@ class Reader:
             ) SELECT id, score FROM chain"""
         return self.db.execute(sql, [program])
 
-    def artifacts(self, program: int) -> dict[str, bytes]:
-        """Return the artifacts of the evaluation that first scored a program, by name."""
+    def artifacts(self, program: int, version: int | None = None) -> dict[str, bytes]:
+        """Return the artifacts of a program's first score, by name. `version` names an earlier scorer."""
         sql = """SELECT name, data FROM artifacts JOIN evaluations e ON e.id = evaluation
-            WHERE program = ? AND purpose = 'search'"""
-        return dict(self.db.execute(sql, [program]))
+            WHERE program = ? AND purpose = 'search' AND version = ?"""
+        return dict(self.db.execute(sql, [program, version or self.scorer_version]))
 
     def best(self) -> int:
         """Return the id of the leader."""
         return int(self.one("SELECT program FROM leaders ORDER BY id DESC LIMIT 1"))
 
     def leaders(self) -> dict[int, int]:
-        """Return, for each program that has led, how many attempts had ended when it first did."""
-        return dict(self.db.execute("SELECT program, min(attempts) FROM leaders GROUP BY 1 ORDER BY min(id)"))
+        """Return, for each program that has led, how many attempts had ended when it first did.
+
+        Banned programs are left out, as are those that led only under an earlier scorer.
+        """
+        sql = f"""SELECT program, min(attempts) FROM leaders WHERE version = ? AND program NOT IN {_BANNED}
+            GROUP BY 1 ORDER BY min(id)"""
+        return dict(self.db.execute(sql, [self.scorer_version]))
+
+    def all_leaders(self) -> list[tuple[int, int]]:
+        """Return each program that has ever led, with the scorer's version at the time, the latest last."""
+        return list(self.db.execute("SELECT program, version FROM leaders GROUP BY 1, 2 ORDER BY max(id)"))
 
     def scored(self) -> Iterator[tuple[int, float, int]]:
-        """Yield the id, the score and the number of measurements of each program that has a score."""
-        yield from self.db.execute("SELECT id, score, measurements FROM programs WHERE score IS NOT NULL")
+        """Yield the id, the score and the number of measurements of each program that may win."""
+        sql = "SELECT id, score, measurements FROM programs WHERE score IS NOT NULL AND NOT banned"
+        yield from self.db.execute(sql)
 
     def members(self) -> Iterator[tuple[int, int]]:
         """Yield the island and the id of each program in the population, in order of arrival."""
@@ -211,37 +251,37 @@ class Reader:
 
     def measurements(self, program: int) -> list[float | None]:
         """Return the scores by which the search ranks a program: its first and its repeats, in order."""
-        sql = f"""SELECT score FROM evaluations WHERE program = ? AND purpose IN ('search', 'repeat')
+        sql = f"""SELECT score FROM current_evaluations WHERE program = ? AND purpose IN ('search', 'repeat')
             AND {_IS_MEASUREMENT} ORDER BY id"""
         return self.column(sql, program)
 
     def scores(self, program: int) -> list[float | None]:
         """Return every score that the main scorer gave a program, for any purpose and in order."""
-        sql = f"""SELECT score FROM evaluations WHERE program = ? AND +scorer = 'score'
+        sql = f"""SELECT score FROM current_evaluations WHERE program = ? AND +scorer = 'score'
             AND {_IS_MEASUREMENT} ORDER BY id"""
         return self.column(sql, program)
 
     def sample(self, program: int, purpose: Purpose, round: int = 0, scorer: str = "%") -> list[float | None]:
         """Return a program's scores for one purpose and round, in order. By default any scorer counts."""
-        sql = f"""SELECT score FROM evaluations WHERE program = ? AND purpose = ? AND round = ?
+        sql = f"""SELECT score FROM current_evaluations WHERE program = ? AND purpose = ? AND round = ?
             AND scorer LIKE ? AND {_IS_MEASUREMENT} ORDER BY id"""
         return self.column(sql, program, purpose, round, scorer)
 
     def machines(self, program: int, purpose: Purpose, round: int = 0) -> list[str | None]:
         """Return the machine of a cluster on which each score of the same `sample` was measured."""
-        sql = f"""SELECT node FROM evaluations WHERE program = ? AND purpose = ? AND round = ?
+        sql = f"""SELECT node FROM current_evaluations WHERE program = ? AND purpose = ? AND round = ?
             AND {_IS_MEASUREMENT} ORDER BY id"""
         return self.column(sql, program, purpose, round)
 
     def evaluations_after(self, round: int) -> int:
         """Return how many measurements this round's race and confirmation have taken so far."""
-        sql = "SELECT count(*) FROM evaluations WHERE purpose IN ('race', 'confirm') AND round = ?"
+        sql = "SELECT count(*) FROM current_evaluations WHERE purpose IN ('race', 'confirm') AND round = ?"
         return int(self.one(sql, round))
 
     def holdout(self, program: int) -> Row | None:
         """Return a program's metrics, feedback and error on the holdout, or None if it was not run there."""
-        sql = f"""SELECT metrics, feedback, error FROM evaluations WHERE program = ? AND purpose = 'holdout'
-            AND {_IS_MEASUREMENT}"""
+        sql = f"""SELECT metrics, feedback, error FROM current_evaluations
+            WHERE program = ? AND purpose = 'holdout' AND {_IS_MEASUREMENT}"""
         row = next(self.rows(sql, program), None)
         if row is not None:
             row["metrics"] = json.loads(row["metrics"])
@@ -254,14 +294,15 @@ class Reader:
         that score would inflate the spread.
         """
         found: dict[int, list[float]] = {}
-        sql = "SELECT program, score FROM evaluations WHERE purpose = 'repeat' AND score IS NOT NULL"
+        sql = f"""SELECT program, score FROM current_evaluations
+            WHERE purpose = 'repeat' AND score IS NOT NULL AND program NOT IN {_BANNED}"""
         for program, score in self.db.execute(sql):
             found.setdefault(program, []).append(score)
         return found
 
     def first_results(self, program: int) -> dict[str, Evaluation]:
         """Return how a program did at each stage and with the main scorer, by the scorer's name."""
-        sql = """SELECT scorer, outcome, score, verdict, error, hint FROM evaluations
+        sql = """SELECT scorer, outcome, score, verdict, error, hint FROM current_evaluations
             WHERE program = ? AND purpose IN ('stage', 'search')"""
         results = {}
         for row in self.rows(sql, program):
@@ -270,8 +311,10 @@ class Reader:
         return results
 
     def stage_scores(self, scorer: str) -> list[float]:
-        """Return the score of every program that this stage has passed or filtered."""
-        return self.column("SELECT score FROM evaluations WHERE scorer = ? AND verdict IS NOT NULL", scorer)
+        """Return the score of every program that this stage has passed or filtered, unless it is banned."""
+        sql = f"""SELECT score FROM current_evaluations
+            WHERE scorer = ? AND verdict IS NOT NULL AND program NOT IN {_BANNED}"""
+        return self.column(sql, scorer)
 
     # Attempts
 
@@ -306,8 +349,8 @@ class Reader:
 
     def failures(self, island: int, among: int) -> list[Failure]:
         """Return one island's failures among the campaign's latest `among` attempts, oldest first."""
-        sql = """SELECT outcome, hint FROM attempts WHERE id > (SELECT max(id) FROM attempts) - ?
-            AND island = ? AND hint IS NOT NULL ORDER BY id"""
+        sql = """SELECT outcome, hint FROM current_attempts
+            WHERE id > (SELECT max(id) FROM attempts) - ? AND island = ? AND hint IS NOT NULL ORDER BY id"""
         return [Failure(*row) for row in self.db.execute(sql, [among, island])]
 
     def attempts(self, first: int = 1, last: int = _LARGEST_ID) -> Iterator[Attempt]:
@@ -315,8 +358,8 @@ class Reader:
 
         Their trials and transcripts are left out, and `agent_work.filled_in` adds them.
         """
-        sql = """SELECT id, island, operator, model, program, outcome, error, started, finished, account
-            FROM attempts WHERE +outcome IS NOT NULL AND id BETWEEN ? AND ? ORDER BY id"""
+        sql = """SELECT id, island, operator, model, program, outcome, error, started, finished, account,
+            version AS scorer_version FROM attempts WHERE +outcome IS NOT NULL AND id BETWEEN ? AND ? ORDER BY id"""
         for row in self.rows(sql, first, last):
             parents = self.parents(row["id"])
             files = self._files(row["program"], without=INHERITED)
@@ -324,6 +367,7 @@ class Reader:
                 parent=parents[0] if parents else None,
                 parents=parents,
                 source=source_of(files) if files else None,
+                banned=self.is_banned(row["program"]),
                 **row,
                 **self._call_fields(row["id"]),
                 **self._evaluation_fields(row["id"], row["program"]),

@@ -44,13 +44,13 @@ def pulls(reader: Reader, after: int, last: int) -> list[Pull]:
     sql = """SELECT operator, model, coalesce(gain, 0), iif(model IS NULL, 0, (
             SELECT total(input_tokens + output_tokens) FROM calls WHERE attempt = a.id AND purpose = 'propose'
         )), (SELECT count(*) FROM trials WHERE attempt = a.id)
-        FROM attempts a WHERE id > ? AND id <= ? AND +outcome != 'abandoned' ORDER BY id"""
+        FROM current_attempts a WHERE id > ? AND id <= ? AND +outcome != 'abandoned' ORDER BY id"""
     return [Pull(*row) for row in reader.db.execute(sql, [after, last])]
 
 
 def scored_attempts(reader: Reader, count: int) -> list[int]:
     """Return the latest attempts whose children were scored, oldest first."""
-    sql = "SELECT id FROM attempts WHERE outcome = 'scored' ORDER BY id DESC LIMIT ?"
+    sql = "SELECT id FROM current_attempts WHERE outcome = 'scored' ORDER BY id DESC LIMIT ?"
     return reader.column(sql, count)[::-1]
 
 
@@ -78,7 +78,7 @@ def failed_program(reader: Reader, island: int, menders: Sequence[str]) -> int |
     A program that one of the operators in `menders` made is passed over, so that no repair is repaired.
     """
     placeholders = ", ".join("?" for _ in menders)
-    sql = f"""SELECT program FROM attempts a WHERE {_IS_AMONG_LATEST} AND island = ?
+    sql = f"""SELECT program FROM current_attempts a WHERE {_IS_AMONG_LATEST} AND island = ?
         AND operator NOT IN ({placeholders}) AND +outcome IN ('crashed', 'invalid', 'timeout')
         AND NOT EXISTS (SELECT 1 FROM parents WHERE attempt > a.id AND program = a.program)
         ORDER BY id DESC LIMIT 1"""
@@ -103,8 +103,8 @@ def attempts_with_children(
     sql = f"""SELECT a.id, operator, outcome, gain, program,
             (SELECT score FROM programs WHERE id = program),
             (SELECT program FROM parents WHERE attempt = a.id AND position = 0)
-        FROM attempts a WHERE {_IS_AMONG_LATEST} AND island = coalesce(?, island) AND program IS NOT NULL
-        AND +outcome NOT IN ('duplicate', 'abandoned') ORDER BY id DESC LIMIT ?"""
+        FROM current_attempts a WHERE {_IS_AMONG_LATEST} AND island = coalesce(?, island)
+        AND program IS NOT NULL AND +outcome NOT IN ('duplicate', 'abandoned') ORDER BY id DESC LIMIT ?"""
     newest_first = [AttemptWithChild(*row) for row in reader.db.execute(sql, [among, island, count])]
     return newest_first[::-1]
 
@@ -167,11 +167,16 @@ def last_request_for_notes(reader: Reader) -> int:
 
 
 def latest_notes(reader: Reader) -> str | None:
-    """Return the latest reply to a request for notes that came whole."""
-    sql = """SELECT reply FROM calls WHERE id >= ? AND purpose = 'summarise'
+    """Return the latest notes that came whole, or else those of the campaign that this one started from.
+
+    Notes that were asked for before a ban or a change of scorer may praise what no longer counts, so they
+    are passed over.
+    """
+    sql = """SELECT reply FROM calls WHERE id >= ? AND id > ? AND purpose = 'summarise'
         AND finish_reason IN ('stop', 'eos') AND reply != '' ORDER BY id DESC LIMIT 1"""
-    text: str | None = reader.one(sql, _first_call_for_notes(reader))
-    return text
+    last_outdated_call = (reader.fact("upheaval") or {}).get("call", 0)
+    text: str | None = reader.one(sql, _first_call_for_notes(reader), last_outdated_call)
+    return text or reader.fact("notes")
 
 
 def _first_call_for_notes(reader: Reader) -> int | None:

@@ -197,6 +197,37 @@ CREATE INDEX evaluations_by_program ON evaluations (program, purpose);
 CREATE INDEX repeats ON evaluations (program, score) WHERE purpose = 'repeat'
 """
 _FORMAT_5 = """
+CREATE TABLE scorer_versions (  -- the last is the present one
+    id INTEGER PRIMARY KEY, started REAL, after INTEGER NOT NULL,  -- the last attempt begun before it
+    reason TEXT, rescored INTEGER, fallen TEXT,  -- JSON: the programs that failed or fell when scored again
+    minimize INTEGER, parameters TEXT, best INTEGER REFERENCES programs  -- these are set when it is replaced
+);
+INSERT INTO scorer_versions (id, after) VALUES (1, 0);
+CREATE TABLE earlier_scores (  -- what programs.score held when each version was replaced
+    program INTEGER NOT NULL REFERENCES programs, version INTEGER NOT NULL REFERENCES scorer_versions,
+    score REAL NOT NULL, PRIMARY KEY (program, version)
+) WITHOUT ROWID;
+ALTER TABLE evaluations ADD version INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE attempts ADD version INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE programs ADD version INTEGER NOT NULL DEFAULT 1;  -- the last under which it took part
+ALTER TABLE leaders ADD version INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE conclusions ADD version INTEGER NOT NULL DEFAULT 1;
+DROP INDEX repeats;
+DROP INDEX verdicts;
+CREATE INDEX repeats ON evaluations (program, score, version) WHERE purpose = 'repeat';
+CREATE INDEX verdicts ON evaluations (scorer, verdict, score, version, program) WHERE verdict IS NOT NULL;
+CREATE TABLE steering (  -- each command that a person gave
+    id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, time REAL NOT NULL,
+    after INTEGER NOT NULL, version INTEGER NOT NULL, text TEXT, program INTEGER REFERENCES programs,
+    attempt INTEGER REFERENCES attempts, hint INTEGER REFERENCES steering, hours REAL
+);
+ALTER TABLE programs ADD banned INTEGER NOT NULL DEFAULT 0;  -- 1 if a ban names it or one of its ancestors
+CREATE INDEX banned_programs ON programs (id) WHERE banned;
+CREATE VIEW current_evaluations AS SELECT * FROM evaluations
+    WHERE version = (SELECT max(id) FROM scorer_versions);
+CREATE VIEW current_attempts AS SELECT * FROM attempts  -- those from which the search may learn
+    WHERE version = (SELECT max(id) FROM scorer_versions)
+    AND NOT EXISTS (SELECT 1 FROM programs WHERE programs.id = attempts.program AND banned);
 """
 
 

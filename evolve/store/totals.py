@@ -6,7 +6,7 @@ These only read. The ledger that guards spending while a campaign runs is in `ev
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evolve.core.records import Purpose
+from evolve.core.records import SEED, Purpose
 from evolve.store.reader import Reader, Row
 
 # These evaluations study a campaign after its search, and are no part of its budget.
@@ -65,12 +65,29 @@ def judging(reader: Reader) -> tuple[float, int]:
 def arms(reader: Reader) -> list[Row]:
     """Return how each operator has done with each model.
 
-    `improved` counts the children that beat their parent, and `gain` is the sum of what they won.
+    `improved` counts the children that beat their parent, and `gain` is the sum of what they won. Neither
+    counts a banned child, or one that was scored by an earlier version of the scorer.
     """
     sql = """SELECT operator, nullif(model, '') AS model, sum(attempts) AS attempts,
         sum(attempts * (outcome = 'scored')) AS scored, sum(improved) AS improved, sum(gain) AS gain,
         sum(tokens) AS tokens FROM attempt_totals WHERE outcome != 'abandoned' GROUP BY 1, 2"""
-    return list(reader.rows(sql))
+    rows = list(reader.rows(sql))
+    if reader.fact("upheaval"):
+        sql = "SELECT operator, model, count(*), sum(gain) FROM current_attempts WHERE gain > 0 GROUP BY 1, 2"
+        gains = {(operator, model): figures for operator, model, *figures in reader.db.execute(sql)}
+        for row in rows:
+            row["improved"], row["gain"] = gains.get((row["operator"], row["model"]), (0, 0.0))
+    return rows
+
+
+def holdout_uses(reader: Reader) -> int:
+    """Return how often a winner has been taken to the holdout, under any version of the scorer."""
+    # A winner that replaces a banned one may be concluded in the same round, and so leave no further row.
+    sql = """SELECT max((SELECT count(*) FROM conclusions), count(*)) FROM (
+        SELECT DISTINCT program, version FROM evaluations
+        WHERE program IN (SELECT program FROM leaders) AND program != ? AND purpose = 'holdout'
+    )"""
+    return int(reader.one(sql, SEED))
 
 
 def cut_off(reader: Reader) -> int:
@@ -94,7 +111,7 @@ def evaluations(reader: Reader) -> list[Row]:
 
 def audited_gains(reader: Reader, scorer: str, sign: int) -> int:
     """Count the children that failed this stage, went on as an audit, and then beat their parent."""
-    sql = """SELECT count(*) FROM evaluations e JOIN programs child ON child.id = e.program
+    sql = """SELECT count(*) FROM current_evaluations e JOIN programs child ON child.id = e.program
         JOIN parents ON parents.attempt = e.attempt AND position = 0
         JOIN programs parent ON parent.id = parents.program
         WHERE e.scorer = ? AND verdict = 'audited' AND ? * (child.score - parent.score) > 0"""
@@ -104,11 +121,13 @@ def audited_gains(reader: Reader, scorer: str, sign: int) -> int:
 def bills(reader: Reader) -> Iterator[Row]:
     """Yield every call and evaluation of the search and its conclusion, in the order in which they ended.
 
-    A call has None for `seconds`, and an evaluation has None for its tokens.
+    A call has None for `seconds`, and an evaluation has None for its tokens. The score is None for a banned
+    program, and if an earlier version of the scorer gave it.
     """
     sql = """SELECT finished, cost_usd, input_tokens, output_tokens, cached_tokens,
             NULL AS seconds, NULL AS purpose, NULL AS program, NULL AS score
         FROM calls WHERE finished IS NOT NULL
-        UNION ALL SELECT finished, cost_usd, NULL, NULL, NULL, seconds, purpose, program, score
+        UNION ALL SELECT finished, cost_usd, NULL, NULL, NULL, seconds, purpose, program,
+            iif(version = ? AND program NOT IN (SELECT id FROM programs WHERE banned), score, NULL)
         FROM evaluations WHERE purpose NOT IN (?, ?) ORDER BY finished"""
-    return reader.rows(sql, *STUDIES)
+    return reader.rows(sql, reader.scorer_version, *STUDIES)

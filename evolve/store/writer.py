@@ -17,6 +17,7 @@ from sqlite_utils import Database
 
 from evolve.core.errors import Fault
 from evolve.core.records import (
+    SEED,
     CallPurpose,
     Choice,
     Evaluation,
@@ -175,6 +176,11 @@ class Store(Reader):
         for key, value in facts.items():
             self._insert("campaign", "REPLACE", key=key, value=json.dumps(value))
 
+    def drop_facts(self, *keys: str) -> None:
+        with self.writing():
+            for key in keys:
+                self.db.execute("DELETE FROM campaign WHERE key = ?", [key])
+
     def _set_flag(self, fact: str) -> None:
         """Store that a fact is true, without writing anything if it is stored already."""
         self._insert("campaign", "INSERT OR IGNORE", key=fact, value="true")
@@ -255,6 +261,7 @@ class Store(Reader):
                 island=choice.island,
                 operator=operator,
                 model=model,
+                version=self.scorer_version,
                 started=time.time(),
             )
             for position, parent in enumerate(choice.parents):
@@ -348,14 +355,28 @@ class Store(Reader):
         with self.writing():
             program = self.program_with(fingerprint)
             if program is None:
-                program = self._insert("programs", fingerprint=fingerprint)
-                for name, source in files.items():
-                    self._insert("files", program=program, name=name, text=self._text_id(source))
+                program = self._new_program(files, fingerprint)
             if attempt is not None:
                 self._update("attempts", attempt, program=program)
-                sql = "UPDATE programs SET attempt = ? WHERE id = ? AND attempt IS NULL AND score IS NULL"
-                self.db.execute(sql, [attempt, program])
+                # A program that the search has never scored, such as an ablation's, becomes this attempt's.
+                sql = """UPDATE programs SET attempt = :attempt, banned = banned OR EXISTS (
+                        SELECT 1 FROM parents JOIN programs parent ON parent.id = parents.program
+                        WHERE parents.attempt = :attempt AND parent.banned
+                    ) WHERE id = :program AND attempt IS NULL AND score IS NULL AND NOT EXISTS (
+                        SELECT 1 FROM evaluations WHERE program = :program AND purpose = 'search'
+                    )"""
+                self.db.execute(sql, {"attempt": attempt, "program": program})
             return int(program)
+
+    def _new_program(self, files: Mapping[str, str], fingerprint: str) -> int:
+        if self.scorer_version > 1:
+            # A program that only an earlier scorer has met gives its fingerprint up to the new one.
+            sql = "UPDATE programs SET fingerprint = fingerprint || '@' || id WHERE fingerprint = ?"
+            self.db.execute(sql, [fingerprint])
+        program = self._insert("programs", fingerprint=fingerprint, version=self.scorer_version)
+        for name, source in files.items():
+            self._insert("files", program=program, name=name, text=self._text_id(source))
+        return program
 
     def first_attempt_of(self, program: int) -> int | None:
         """Return the first attempt that made a program, or None for a seed."""
@@ -376,7 +397,9 @@ class Store(Reader):
         """
         columns = _evaluation_columns(result)
         with self.writing():
-            attempt = self.first_attempt_of(program) if purpose in _PART_OF_AN_ATTEMPT else None
+            attempt = None
+            if purpose in _PART_OF_AN_ATTEMPT:
+                attempt = self._attempt_that_scores(program)
             if result.kept is not None and purpose == Purpose.SEARCH:
                 columns["kept"] = self._text_id(result.kept)
                 self._set_flag("inherits")
@@ -389,12 +412,25 @@ class Store(Reader):
                 purpose=purpose,
                 scorer=scorer,
                 round=round,
+                version=self.scorer_version,
                 cost_usd=cost,
                 **columns,
             )
             self._add_attachments(evaluation, result)
             if purpose in _PART_OF_THE_SCORE:
                 self._update_score(program)
+
+    def _attempt_that_scores(self, program: int) -> int | None:
+        """Note that a program takes part under the present scorer, and return the attempt that pays for it.
+
+        There is none for a seed, nor for a program whose attempt ended under an earlier scorer.
+        """
+        attempt = self.first_attempt_of(program)
+        if self.scorer_version == 1:
+            return attempt
+        self._update("programs", program, version=self.scorer_version)
+        is_current = self.one("SELECT version = ? FROM attempts WHERE id = ?", self.scorer_version, attempt)
+        return attempt if is_current else None
 
     def _add_attachments(self, evaluation: int, result: Evaluation) -> None:
         """Store an evaluation's artifacts, and record which verdicts it rests on."""
@@ -410,9 +446,14 @@ class Store(Reader):
 
     def add_artifacts(self, program: int, artifacts: Mapping[str, bytes]) -> None:
         """Add artifacts, such as pictures, to the evaluation that first scored a program."""
-        evaluation = self.one("SELECT id FROM evaluations WHERE program = ? AND purpose = 'search'", program)
+        sql = "SELECT id FROM current_evaluations WHERE program = ? AND purpose = 'search'"
+        evaluation = self.one(sql, program)
         for name, data in artifacts.items():
             self._insert("artifacts", "REPLACE", evaluation=evaluation, name=name, data=data)
+        self.mark_best_stale()
+
+    def mark_best_stale(self) -> None:
+        """Make the next `write_best` write the folder again, even if the best program is the same."""
         self._best_folder.mark_stale()
 
     def add_events(self, attempt: int | None, events: Iterable[IslandEvent]) -> None:
@@ -422,17 +463,32 @@ class Store(Reader):
 
     def add_leader(self, program: int, attempts: int) -> None:
         """Record that a program became the best when this many attempts had ended."""
-        self._insert("leaders", program=program, attempts=attempts)
+        self._insert("leaders", program=program, attempts=attempts, version=self.scorer_version)
 
     def add_conclusion(self, round: int, program: int) -> None:
         """Record the winner of the search that ended after the attempt numbered `round`."""
-        self._insert("conclusions", "INSERT OR REPLACE", round=round, program=program)
+        self._insert(
+            "conclusions", "INSERT OR REPLACE", round=round, program=program, version=self.scorer_version
+        )
 
     def discard_samples(self, *purposes: Purpose) -> None:
         """Take the evaluations made so far for these purposes out of every sample. Their cost stays."""
         with self.writing():
             for purpose in purposes:
                 self.db.execute("UPDATE evaluations SET round = -1 WHERE purpose = ?", [purpose])
+
+    def discard_other_confirmation(self, round: int, winner: int) -> None:
+        """If this round began to confirm another winner, take all of that confirmation out of the samples.
+
+        The seed must be measured beside the new winner, and not at an earlier time.
+        """
+        of_round = "purpose = 'confirm' AND round = ? AND version = ?"
+        values = [round, self.scorer_version]
+        sql = f"""SELECT 1 FROM evaluations
+            WHERE program NOT IN (?, ?) AND {of_round}"""
+        if self.one(sql, SEED, winner, *values):
+            with self.writing():
+                self.db.execute(f"UPDATE evaluations SET round = -1 WHERE {of_round}", values)
 
     # The work of agents
 
@@ -463,6 +519,7 @@ class Store(Reader):
                 purpose=Purpose.TRIAL,
                 scorer=scorer,
                 round=0,
+                version=self.scorer_version,
                 cost_usd=cost,
                 kept=None if result.kept is None else self._text_id(result.kept),
                 **_evaluation_columns(result),
@@ -487,7 +544,7 @@ class Store(Reader):
 
         `result` is that evaluation, with any verdict that a stage has now given it.
         """
-        sql = """SELECT e.id, kept FROM trials t JOIN evaluations e ON e.trial = t.id
+        sql = """SELECT e.id, kept FROM trials t JOIN current_evaluations e ON e.trial = t.id
             WHERE t.attempt = ? AND fingerprint = ? AND scorer = ?"""
         evaluation, kept = self.db.execute(sql, [attempt, self.fingerprint_of(program), scorer]).fetchone()
         purpose = purpose_of(scorer)
