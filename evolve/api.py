@@ -69,6 +69,7 @@ def revalidate(
     slice: float | None = None,
     workers: int | None = None,
     max_cost: float | str | None = None,
+    task_model: str | Model | None = None,
     confine: bool | None = None,
     problem: str | Path | None = None,
     quiet: bool = False,
@@ -80,7 +81,10 @@ def revalidate(
     from evolve.studies import revalidation
 
     folder = folders.find(run)
+    names, objects = _split_models({"task_model": task_model})
     options = {
+        "task_model": names["task_model"],
+        "objects": objects,
         "repeats": repeats,
         "workers": workers,
         "max_cost": max_cost,
@@ -97,6 +101,7 @@ def ablate(
     repeats: int | None = None,
     workers: int | None = None,
     max_cost: float | str | None = None,
+    task_model: str | Model | None = None,
     confine: bool | None = None,
     problem: str | Path | None = None,
     quiet: bool = False,
@@ -108,7 +113,10 @@ def ablate(
     from evolve.studies import ablation
 
     folder = folders.find(run)
+    names, objects = _split_models({"task_model": task_model})
     options = {
+        "task_model": names["task_model"],
+        "objects": objects,
         "repeats": repeats,
         "workers": workers,
         "max_cost": max_cost,
@@ -139,7 +147,8 @@ def _split_models(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[Mod
             return given.name
         return given
 
-    names = {key: replace_objects(settings.get(key)) for key in ("model", "agent", "judge", "confirm_judge")}
+    keys = ("model", "agent", "judge", "confirm_judge", "task_model")
+    names = {key: replace_objects(settings.get(key)) for key in keys}
     distinct_names = {model.name for model in objects}
     distinct_objects = {id(model) for model in objects}
     if len(distinct_names) < len(distinct_objects):

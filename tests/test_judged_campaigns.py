@@ -7,7 +7,6 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import pytest
 from campaigns import query, script, write
@@ -16,10 +15,10 @@ from test_reviewing import Paid
 
 import evolve
 from evolve.analysis import wording
-from evolve.core.records import Prompt
+from evolve.core.records import CallPurpose, Prompt
 from evolve.core.settings import Settings
 from evolve.models import Scripted
-from evolve.search.judging import Judges
+from evolve.search.asking import ScorerModels
 from evolve.search.progress import Progress
 from evolve.search.spending.journal import Journal
 from evolve.search.spending.ledger import Ledger
@@ -117,10 +116,10 @@ def test_a_missing_judge_is_one_sentence(tmp_path):
 def test_a_seed_is_not_judged_past_the_budget():
     def ask(max_cost):
         settings, progress = Settings(judge="paid", max_cost=max_cost), Progress()
-        judges = Judges(settings, [model := Paid(lambda p: "yes")], Ledger(max_cost, progress), print)
-        judge = judges.for_evaluation("check", partial(Journal(settings, progress).receipt, purpose="judge"))
+        judges = ScorerModels(settings, [model := Paid(lambda p: "yes")], Ledger(max_cost, progress), print)
+        judge = judges.for_evaluation("check", Journal(settings, progress).scorers_receipt, shares=False)
         with suppress(evolve.UsageError):
-            asyncio.run(judge([Prompt("", "")] * 30))
+            asyncio.run(judge(CallPurpose.JUDGE, [Prompt("", "")] * 30))
         return len(model.prompts)
 
     # The last call needs room for its ceiling of two cents.

@@ -18,7 +18,7 @@ from test_judged_campaigns import BY_REVIEW, QUIETLY
 
 import evolve
 from evolve.core.records import Evaluation, Prompt, Reply
-from evolve.evaluators.replay import ReplayingJudge
+from evolve.evaluators.replay import ReplayingAsker
 from evolve.models import CallFailed, Scripted
 from evolve.models.caller import Caller
 from evolve.search.futility import Futility
@@ -238,14 +238,14 @@ def test_verdicts_are_not_bought_again_after_a_kill(judged, tmp_path, killed_at)
 def test_an_evaluation_that_runs_again_keeps_its_verdicts():
     numbers = itertools.count(1)
 
-    async def buy(prompts):
+    async def buy(role, prompts):
         return [str(next(numbers)) for _ in prompts]
 
     async def run(replaying, questions):
         replaying.begin_run()
-        return [await replaying([Prompt("", question)]) for question in questions]
+        return [await replaying("judge", [Prompt("", question)]) for question in questions]
 
-    replaying = ReplayingJudge(buy)
+    replaying = ReplayingAsker(buy)
     assert asyncio.run(run(replaying, "aa")) == [["1"], ["2"]]
     assert asyncio.run(run(replaying, "aaab")) == [["1"], ["2"], ["3"], ["4"]]
 

@@ -46,7 +46,10 @@ HumanRate = Annotated[
 StudyWorkers = Annotated[int | None, option("N", "Run this many evaluations at once.")]
 StudyMaxCost = Annotated[
     str | None,
-    option("DOLLARS", "Raise the campaign's total budget to this, if a judge's calls need more money."),
+    option("DOLLARS", "Raise the campaign's total budget to this, if a scorer's calls need more money."),
+]
+StudyTaskModel = Annotated[
+    str | None, option("NAME", "The task model. It is the campaign's own, and cannot change.")
 ]
 StudyConfine = Annotated[
     bool | None,

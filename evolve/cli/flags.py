@@ -36,6 +36,7 @@ FLAGS = {
     ),
     "judge": Flag("NAME", "The model that answers when the scorer calls context.judge."),
     "confirm_judge": Flag("NAME", "A second judge, which the search never meets, to confirm the winner."),
+    "task_model": Flag("NAME", "The model that answers when the scorer calls context.ask."),
     "api_base": Flag("URL", "The address of the server, for a model that you serve yourself."),
     "price": Flag(
         "IN,OUT",

@@ -29,9 +29,7 @@ class CampaignSettings(Protocol):
     @property
     def models(self) -> Mapping[str, Any]: ...
     @property
-    def judge(self) -> str | None: ...
-    @property
-    def confirm_judge(self) -> str | None: ...
+    def scorer_models(self) -> list[str]: ...
     @property
     def api_base(self) -> str | None: ...
     @property
@@ -69,6 +67,12 @@ class ModelSettings:
         return not is_command and not is_local
 
     @property
+    def behaviour(self) -> dict[str, Any]:
+        """Return the settings that decide what the model replies, as against how it is reached or paid."""
+        names = ("model", "temperature", "max_tokens", "reasoning_effort", "params")
+        return {name: getattr(self, name) for name in names}
+
+    @property
     def rates(self) -> tuple[float, ...] | None:
         return rates_of(self.price)
 
@@ -99,10 +103,10 @@ def settings_of(name: str, settings: CampaignSettings) -> ModelSettings:
 
 
 def hosted_without_own_endpoint(settings: CampaignSettings) -> dict[str, ModelSettings]:
-    """Return the hosted models and judges to which --api-base applies, by name."""
+    """Return the hosted models to which --api-base applies, by name."""
     found = {}
-    for name in (*settings.model, settings.judge, settings.confirm_judge):
-        if not name or "api_base" in settings.models.get(name, {}):
+    for name in (*settings.model, *settings.scorer_models):
+        if "api_base" in settings.models.get(name, {}):
             continue
         own = settings_of(name, settings)
         if own.is_hosted:

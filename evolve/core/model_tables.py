@@ -40,13 +40,16 @@ _SHORTEST_KEY = 20
 
 
 def gather_models(
-    given: Mapping[str, Any], old_tables: Tables, judges: tuple[str | None, ...], old_names: Sequence[str]
+    given: Mapping[str, Any],
+    old_tables: Tables,
+    for_scorers: tuple[str | None, ...],
+    old_names: Sequence[str],
 ) -> dict[str, Any]:
     """Return the new values of the settings `models` and, if it changes, `model`.
 
     `given` holds the settings that are being changed. `old_tables` and `old_names` are the values of
     `models` and `model` so far. If tables are given but `model` is not, the tables' models are the ones
-    to use, except for the judges.
+    to use, except for `for_scorers`, which are the judges and the task model.
     """
     listed = _as_list(given.get("model"))
     listed_tables = [entry for entry in listed or () if isinstance(entry, Mapping)]
@@ -55,13 +58,13 @@ def gather_models(
     result: dict[str, Any] = {}
     if listed is not None:
         plain_names = [entry for entry in listed if not isinstance(entry, Mapping)]
-        table_names = [name for name in map(_name_of, listed_tables) if name not in judges]
+        table_names = [name for name in map(_name_of, listed_tables) if name not in for_scorers]
         result["model"] = plain_names + table_names
-    elif table_names := [name for name in new_tables if name not in judges]:
+    elif table_names := [name for name in new_tables if name not in for_scorers]:
         result["model"] = table_names
 
     names = result.get("model", old_names)
-    in_use = [name for name in (*names, *judges) if isinstance(name, str)]
+    in_use = [name for name in (*names, *for_scorers) if isinstance(name, str)]
     result["models"] = _overridden_by_flags(old_tables, given, in_use) | new_tables
     return result
 

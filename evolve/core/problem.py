@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Real
 from pathlib import Path
@@ -38,6 +38,30 @@ def as_object(value: Any) -> Any:
     return convert(value) if convert else value
 
 
+class Ask(Protocol):
+    """The way to the model that `--task-model` names. Its replies are data, and not a judge's opinion."""
+
+    def __call__(
+        self,
+        prompt: str,
+        *,
+        system: str = "",
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+    ) -> str:
+        """Return the model's reply to a prompt. A reply that reaches `max_tokens` is returned as it is."""
+
+    def map(
+        self,
+        prompts: Iterable[str],
+        *,
+        system: str = "",
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+    ) -> list[str]:
+        """Return the reply to each prompt, in order. The calls are made side by side."""
+
+
 class Context(Protocol):
     """The object that a scorer gets if it declares a third parameter. It lasts for one evaluation."""
 
@@ -45,6 +69,7 @@ class Context(Protocol):
     device: str  # "cuda" if this evaluation holds GPUs, and otherwise "cpu".
     gpus: int  # How many GPUs it holds. The scorer and the candidate both number them from 0.
     inherited: Any  # What the parent's evaluation gave to `keep`, or None.
+    ask: Ask  # `ask(prompt)` and `ask.map(prompts)` call the task model.
 
     def keep(self, data: Any) -> None:
         """Hand a construction on to this program's children, if this evaluation ends with a score."""
@@ -153,6 +178,8 @@ class Problem:
     noisy: bool = False
     stages: Sequence[Stage] = ()
     holdout: Scorer | None = None
+    # Whether the gain is measured on the holdout's `tests`, so that the search's scores only guide it.
+    holdout_decides: bool = False
     # The files and folders that a candidate may read.
     files: Sequence[str | Path] = ()
     # Paths among the libraries that a candidate must not read.
@@ -210,6 +237,8 @@ class Problem:
         for name in ("holdout", "confirm", "verify", "plot"):
             function = getattr(self, name)
             _require(function is None or callable(function), name, "a function", function)
+        if self.holdout_decides:
+            _require(self.holdout is not None, "holdout", "a function if holdout_decides is set", None)
         match self.best_known:
             case (record, str()) | record if record is not None:
                 wanted = "a number, or one with its source"

@@ -62,6 +62,11 @@ class CallPurpose(StrEnum):
     PROPOSE = "propose"
     SUMMARISE = "summarise"
     JUDGE = "judge"
+    TASK = "task"  # A scorer asks the task model.
+
+    @property
+    def is_for_scoring(self) -> bool:
+        return self in (CallPurpose.JUDGE, CallPurpose.TASK)
 
 
 def purpose_of(scorer: str) -> Purpose:
@@ -120,6 +125,9 @@ class Spec:
     judged: bool = False
     # How many calls to a judge it took to score the seed.
     judge_calls: int = 0
+    # How many calls to the task model it took to score the seed once.
+    task_calls: int = 0
+    holdout_decides: bool = False
     # Whether the problem was declared exact, and is `noisy` only because a score did not repeat.
     found_noisy: bool = False
 
@@ -188,7 +196,7 @@ class Evaluation:
     judged: bool = False
     # The machine of a cluster on which it ran.
     node: str | None = None
-    # The ids of the stored calls to a judge on which it rests.
+    # The ids of the stored calls, to a judge or the task model, on which it rests.
     verdict_calls: Sequence[int] = ()
 
 
@@ -365,9 +373,11 @@ class Prompt:
     system: str  # This stays the same for a whole campaign, so that providers can cache it.
     user: str
     opening: str = ""  # The reply's first words, for models that can be given them.
-    max_tokens: int | None = None  # A lower limit than the model's own, set when the money is nearly spent.
+    # A lower limit than the model's own. A scorer may ask for one, and so may the ledger when money is short.
+    max_tokens: int | None = None
     turns: tuple[Turn, ...] = ()  # These follow `user`.
     tools: tuple[Tool, ...] = ()
+    temperature: float | None = None  # A scorer may ask for this in place of the model's own.
 
     @property
     def texts(self) -> list[str]:
@@ -405,6 +415,11 @@ class Reply:
         return json.dumps({"tool_calls": calls, "send_back": self.send_back})
 
     @property
+    def is_answer(self) -> bool:
+        """Return whether this is the model's own answer, even one that a limit or a filter ended."""
+        return self.finish_reason in (*NORMAL_FINISH_REASONS, "content_filter")
+
+    @property
     def has_malformed_call(self) -> bool:
         """Return whether the provider dropped a tool call that it could not parse, as Gemini does."""
         return self.finish_reason in ("malformed_function_call", "unexpected_tool_call")
@@ -416,5 +431,5 @@ class Reply:
         return cls(**{**data, "tool_calls": calls})
 
 
-# A judge takes a scorer's questions, and returns the replies in the same order.
-Judge = Callable[[Sequence[Prompt]], Awaitable[list[str]]]
+# An asker puts a scorer's prompts to the judge or to the task model, and returns the replies in their order.
+Asker = Callable[[CallPurpose, Sequence[Prompt]], Awaitable[list[str]]]

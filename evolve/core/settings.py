@@ -17,11 +17,11 @@ from evolve.core.model_tables import gather_models
 from evolve.core.text import KEY_VARIABLES, read_text
 
 # A resume may not change these settings, since that would make it another campaign.
-FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "out", "judge")
+FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "out", "judge", "task_model")
 
 _PATH_SETTINGS = ("out", "program", "prompts")
 _PLUGIN_SETTINGS = ("operators", "policy")
-_JUDGE_SETTINGS = ("judge", "confirm_judge")
+_SCORER_MODELS = ("judge", "confirm_judge", "task_model")
 _MAY_BE_ZERO = (
     "notes_every",
     "attempts",
@@ -43,6 +43,7 @@ class Settings:
     agent: tuple[str, ...] = ()  # These are the outside agents.
     judge: str | None = None
     confirm_judge: str | None = None
+    task_model: str | None = None
     agents: Mapping[str, Any] = field(default_factory=dict)  # Each outside agent's table, by its name.
     api_base: str | None = None
     price: tuple[float, ...] | None = None
@@ -88,7 +89,7 @@ class Settings:
             raise UsageError(
                 "--confirm-judge must be a judge that the search never meets; name another as --judge."
             )
-        if both := set(self.agent) & {*self.model, self.judge, self.confirm_judge}:
+        if both := set(self.agent) & {*self.model, *self.scorer_models}:
             raise UsageError(
                 f"{min(both)} cannot be both an agent and a model; spell one of them differently."
             )
@@ -107,6 +108,12 @@ class Settings:
                 KEY_VARIABLES.add(table["api_key_env"])
 
     @property
+    def scorer_models(self) -> list[str]:
+        """Return the names of the models that scorers ask, which are the judges and the task model."""
+        names = (getattr(self, setting) for setting in _SCORER_MODELS)
+        return list(dict.fromkeys(filter(None, names)))
+
+    @property
     def rates(self) -> tuple[float, ...] | None:
         """Return the dollars for one token of fresh input, of output and of cached input."""
         return rates_of(self.price)
@@ -121,9 +128,9 @@ class Settings:
         if "config" not in given:
             return self._with_values(given, folder or Path.cwd())
         file = Path(given.pop("config")).expanduser()
-        # The judges go along with the file, so that a judge's table in it is not taken for a proposer's.
-        judges = {name: given[name] for name in _JUDGE_SETTINGS if name in given}
-        with_file = self.changed(_read_config(file) | judges, file.absolute().parent)
+        # The scorers' models go along with the file, so that their tables are not taken for proposers'.
+        for_scorers = {name: given[name] for name in _SCORER_MODELS if name in given}
+        with_file = self.changed(_read_config(file) | for_scorers, file.absolute().parent)
         return with_file._with_values(given, folder or Path.cwd())
 
     def _with_values(self, given: dict[str, Any], folder: Path) -> "Settings":
@@ -133,8 +140,8 @@ class Settings:
         if misspelt:
             raise unknown("setting", misspelt[0], types)
 
-        judges = tuple(given.get(name, getattr(self, name)) for name in _JUDGE_SETTINGS)
-        given = given | gather_models(given, self.models, judges, self.model)
+        for_scorers = tuple(given.get(name, getattr(self, name)) for name in _SCORER_MODELS)
+        given = given | gather_models(given, self.models, for_scorers, self.model)
         if "inherited" not in given:
             # A value that is given replaces the inherited one, so that "none" unsets that too.
             given["inherited"] = {name: value for name, value in self.inherited.items() if name not in given}

@@ -4,18 +4,18 @@ import base64
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from evolve.core.problem import Context
-from evolve.core.records import CONSTRUCTION, INHERITED, MAIN, Evaluation, Prompt, source_of
+from evolve.core.records import CONSTRUCTION, INHERITED, MAIN, CallPurpose, Evaluation, Prompt, source_of
 from evolve.core.text import read_text, strict_json
 from evolve.evaluators import cuda, wire
 from evolve.evaluators.candidate import Candidate, CandidateProcess, process_of
 from evolve.evaluators.commands import CommandRunner, Completed
 from evolve.evaluators.confined import ConfinedCode, EvaluationSetup
-from evolve.evaluators.judge_channel import JudgeChannel
+from evolve.evaluators.model_channel import ModelChannel, TaskModel
 
 
 class ScorerContext(Context):
@@ -27,14 +27,15 @@ class ScorerContext(Context):
         files: Mapping[str, str],
         problem_folder: Path,
         gpus: int,
-        judge_channel: JudgeChannel,
+        model_channel: ModelChannel,
     ) -> None:
         self.files = {name: text for name, text in files.items() if name != INHERITED}
         self.gpus = gpus
         self.device = "cuda" if gpus else "cpu"
+        self.ask = TaskModel(partial(self._ask_model, CallPurpose.TASK))
         self._setup = setup
         self._problem_folder = problem_folder
-        self._judge_channel = judge_channel
+        self._model_channel = model_channel
         self._encoded_inheritance = files.get(INHERITED)
         self._is_judged = False
         self._kept: bytes | None = None
@@ -63,7 +64,7 @@ class ScorerContext(Context):
             self._is_judged = True
         if text is None:
             text = source_of(self.files)
-        return judges.apply(method, text, self._ask_judge)
+        return judges.apply(method, text, partial(self._ask_model, CallPurpose.JUDGE))
 
     def command(self, argv: str | Sequence[str | Path], **options: Any) -> Completed:
         return self._commands.run(argv, **options)
@@ -127,12 +128,12 @@ class ScorerContext(Context):
             artifacts["kept.json"] = strict_json(kept, default=repr).encode()
         return replace(evaluation, kept=base64.b64encode(self._kept).decode(), artifacts=artifacts)
 
-    def _ask_judge(self, prompts: Sequence[Prompt]) -> list[str]:
-        """Return the judge's replies, and keep every candidate paused until they have come."""
+    def _ask_model(self, role: CallPurpose, prompts: Sequence[Prompt]) -> list[str]:
+        """Return a model's replies, and keep every candidate paused until they have come."""
         with ExitStack() as pauses:
             for process in self._processes:
                 pauses.enter_context(process.paused())
-            return self._judge_channel.ask(prompts, self._setup)
+            return self._model_channel.ask(role, prompts, self._setup)
 
     def _read_driver(self, driver: str | Path | Sequence[str | Path]) -> dict[str, str]:
         """Return the text of each of the driver's files, by its bare name."""

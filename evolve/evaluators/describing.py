@@ -27,6 +27,7 @@ def describe(loaded: LoadedProblem) -> Spec:
         timeout=float(problem.timeout),
         stages=tuple(_describe_stage(name, stage, problem) for name, stage in loaded.stages.items()),
         holdout=problem.holdout is not None,
+        holdout_decides=bool(problem.holdout_decides),
         confirm=problem.confirm is not None,
         gpus=problem.gpus,
         exclusive=bool(problem.exclusive),

@@ -3,8 +3,8 @@
 | The engine sends | The scorer answers |
 |---|---|
 | `LoadProblem`, first and only once | `ProblemLoaded` or `LoadFailed` |
-| `Evaluate` | `Evaluated`, or `AskJudge` if it needs a judge to go on |
-| `JudgeReplied` or `JudgeFailed` | The same as to `Evaluate` |
+| `Evaluate` | `Evaluated`, or `AskModel` if it needs a model's replies to go on |
+| `ModelReplied` or `ModelFailed` | The same as to `Evaluate` |
 | `Examine` | `Evaluated` |
 
 A message travels as the name of its class and its fields, so that nothing but data crosses.
@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
-from evolve.core.records import Evaluation, Prompt, Spec
+from evolve.core.records import CallPurpose, Evaluation, Prompt, Spec
 from evolve.evaluators import wire
 from evolve.evaluators.guards import Guards
 from evolve.evaluators.layout import Layout
@@ -140,29 +140,30 @@ class Evaluated(Message):
 
 
 @dataclass(eq=False, repr=False)
-class AskJudge(Message):
-    """In the middle of an evaluation, the scorer asks the engine to put some prompts to the judge."""
+class AskModel(Message):
+    """In the middle of an evaluation, the scorer asks the engine to put some prompts to a model."""
 
+    role: CallPurpose  # This says whether they are for the judge or for the task model.
     prompts: Sequence[Prompt]
 
     def to_data(self) -> dict[str, Any]:
-        return {"prompts": [vars(prompt) for prompt in self.prompts]}
+        return {"role": self.role.value, "prompts": [vars(prompt) for prompt in self.prompts]}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        return cls([Prompt(**prompt) for prompt in data["prompts"]])
+        return cls(CallPurpose(data["role"]), [Prompt(**prompt) for prompt in data["prompts"]])
 
 
 @dataclass(eq=False, repr=False)
-class JudgeReplied(Message):
-    """The engine passes on the judge's replies, in the order of the prompts."""
+class ModelReplied(Message):
+    """The engine passes on the model's replies, in the order of the prompts."""
 
     replies: list[str]
 
 
 @dataclass(eq=False, repr=False)
-class JudgeFailed(Message):
-    """The engine could not get the judge's replies."""
+class ModelFailed(Message):
+    """The engine could not get the model's replies."""
 
     reason: str
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evolve.core.errors import Fault, NoChild, UsageError
-from evolve.core.records import Evaluation, Judge, Spec, StageSpec
+from evolve.core.records import Asker, CallPurpose, Evaluation, Spec, StageSpec
 from evolve.core.threads import cores, in_thread
 from evolve.edits.languages import is_code
 from evolve.evaluators import devices
@@ -21,19 +21,19 @@ from evolve.evaluators.devices import Gpu
 from evolve.evaluators.guards import Guards
 from evolve.evaluators.layout import Layout
 from evolve.evaluators.messages import (
-    AskJudge,
+    AskModel,
     Evaluate,
     Evaluated,
     Examine,
-    JudgeFailed,
-    JudgeReplied,
     LoadFailed,
     LoadProblem,
     Message,
+    ModelFailed,
+    ModelReplied,
     ProblemLoaded,
     UsedFiles,
 )
-from evolve.evaluators.replay import ReplayingJudge
+from evolve.evaluators.replay import ReplayingAsker
 from evolve.evaluators.scheduler import Scheduler
 from evolve.evaluators.worker import ScorerDied, Worker
 from evolve.tasks.discovery import Origin, format_of
@@ -61,7 +61,7 @@ class Evaluator(Protocol):
         scorer: str,
         stream: list[int],
         *,
-        judge: Judge | None = None,
+        asker: Asker | None = None,
         group: str | None = None,
     ) -> Evaluation:
         """Run the problem's "score", "holdout", "stage 1" and so on. The wait for a worker is not timed.
@@ -171,12 +171,12 @@ class Pool:
         scorer: str,
         stream: list[int],
         *,
-        judge: Judge | None = None,
+        asker: Asker | None = None,
         group: str | None = None,
     ) -> Evaluation:
         """Run a scorer on a program. `group` makes no difference, since there is only one machine."""
         step = self.spec.stage_spec(scorer)
-        return await self._run(step, Evaluate(files, scorer, stream, step.timeout), judge)
+        return await self._run(step, Evaluate(files, scorer, stream, step.timeout), asker)
 
     async def examine(self, what: str, artifacts: Mapping[str, bytes]) -> Evaluation:
         step = StageSpec(what, timeout=max(self.spec.timeout, EXAMINING_SECONDS))
@@ -195,19 +195,19 @@ class Pool:
             gpus = await in_thread(lambda: devices.choose(self._gpu_numbers, gpus_needed))
             self._scheduler = Scheduler(self._worker_count, gpus)
 
-    async def _run(self, step: StageSpec, request: Message, judge: Judge | None = None) -> Evaluation:
+    async def _run(self, step: StageSpec, request: Message, asker: Asker | None = None) -> Evaluation:
         """Wait for room, and have a worker answer the request. If its process dies, try a second worker."""
-        replaying_judge = ReplayingJudge(judge) if judge else None
+        replaying_asker = ReplayingAsker(asker) if asker else None
         seconds = 0.0
         async with self._scheduler.reserve(step.gpus, step.exclusive) as gpus:
             idle = self._idle[gpus]
             for _ in range(TRIES):
-                if replaying_judge:
-                    replaying_judge.begin_run()
+                if replaying_asker:
+                    replaying_asker.begin_run()
                 worker = idle.pop() if idle else await self._start_worker(gpus)
                 started = time.perf_counter()
                 try:
-                    answer = await _converse(worker, request, step.timeout + GRACE_SECONDS, replaying_judge)
+                    answer = await _converse(worker, request, step.timeout + GRACE_SECONDS, replaying_asker)
                 except TimeoutError:
                     seconds += time.perf_counter() - started
                     await self._retire(worker)
@@ -310,10 +310,10 @@ def _import_path(origin: Origin, further: Sequence[str]) -> list[str]:
     return [os.path.abspath(entry) for entry in entries]
 
 
-async def _converse(worker: Worker, message: Message, seconds: float, judge: Judge | None) -> Evaluated:
-    """Send a request, answer the scorer's questions to the judge, and return its final answer.
+async def _converse(worker: Worker, message: Message, seconds: float, asker: Asker | None) -> Evaluated:
+    """Send a request, answer the scorer's questions to a model, and return its final answer.
 
-    Raise TimeoutError once the scorer has taken `seconds` in all. The judge's time is not counted.
+    Raise TimeoutError once the scorer has taken `seconds` in all. The model's time is not counted.
     """
     while True:
         started = time.monotonic()
@@ -322,18 +322,25 @@ async def _converse(worker: Worker, message: Message, seconds: float, judge: Jud
         seconds -= time.monotonic() - started
         if isinstance(answer, Evaluated):
             return answer
-        assert isinstance(answer, AskJudge)
-        if judge is None:
-            raise UsageError("This problem's scorer asks a judge; name a model for that with --judge NAME.")
-        message = await ask_judge(judge, answer)
+        assert isinstance(answer, AskModel)
+        if asker is None:
+            raise no_model_for(answer.role)
+        message = await ask_model(asker, answer)
 
 
-async def ask_judge(judge: Judge, question: AskJudge) -> JudgeReplied | JudgeFailed:
-    """Put a scorer's prompts to the judge, and return the message that answers the scorer."""
+def no_model_for(role: CallPurpose) -> UsageError:
+    """Return the error for a scorer that asks a model which the user has not named."""
+    if role is CallPurpose.TASK:
+        return UsageError("This problem's scorer asks a task model; name one with --task-model NAME.")
+    return UsageError("This problem's scorer asks a judge; name a model for that with --judge NAME.")
+
+
+async def ask_model(asker: Asker, question: AskModel) -> ModelReplied | ModelFailed:
+    """Put a scorer's prompts to a model, and return the message that answers the scorer."""
     try:
-        return JudgeReplied(await judge(question.prompts))
+        return ModelReplied(await asker(question.role, question.prompts))
     except NoChild as failure:
-        return JudgeFailed(str(failure))
+        return ModelFailed(str(failure))
 
 
 def _timed_out(timeout: float, seconds: float) -> Evaluation:

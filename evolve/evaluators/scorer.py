@@ -24,7 +24,6 @@ from evolve.evaluators.describing import describe
 from evolve.evaluators.evaluating import run_scorer, seed_generators, wants_context
 from evolve.evaluators.examining import examine
 from evolve.evaluators.guards import Guards
-from evolve.evaluators.judge_channel import JudgeChannel
 from evolve.evaluators.lane_pool import LanePool
 from evolve.evaluators.loading import LoadedProblem
 from evolve.evaluators.messages import (
@@ -36,6 +35,7 @@ from evolve.evaluators.messages import (
     Message,
     ProblemLoaded,
 )
+from evolve.evaluators.model_channel import ModelChannel
 from evolve.evaluators.seed_objects import SeedObjects
 
 _STDOUT = 1
@@ -72,13 +72,13 @@ def _serve(engine: socket.socket, fork_server: socket.socket) -> None:
 
 
 class ScorerProcess:
-    """What this process keeps between evaluations: the problem, and its ways to sandboxes and the judge."""
+    """What this process keeps between evaluations: the problem, and its ways to sandboxes and models."""
 
     def __init__(self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket) -> None:
         self._loaded = LoadedProblem(request)
         self._seed_objects = SeedObjects(self._loaded.seed_files)
         self._gpu_count = request.gpu_count
-        self._judge_channel = JudgeChannel(engine)
+        self._model_channel = ModelChannel(engine)
         self._guards = _set_up_fork_server(fork_server, self._loaded, request)
         self._lanes = LanePool(fork_server)
         # The first lane is started now, so that the first program is not timed for that.
@@ -118,7 +118,7 @@ class ScorerProcess:
         setup = EvaluationSetup(self._lanes, loaded.limits, request.timeout, is_private, candidate_seed)
         setup.seed_objects = self._seed_objects
         folder = loaded.problem.folder
-        context = ScorerContext(setup, request.files, folder, self._gpu_count, self._judge_channel)
+        context = ScorerContext(setup, request.files, folder, self._gpu_count, self._model_channel)
         if loaded.repository:
             setup.importable = loaded.repository.importable
             setup.package = loaded.repository.package

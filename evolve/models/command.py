@@ -100,7 +100,7 @@ class Command(Configured):
 
     async def complete(self, prompt: Prompt, random_seed: int) -> Reply:
         """Run the command on a prompt. If it has a price, its tokens are estimated from the characters."""
-        request = f"{prompt.system}\n\n{prompt.user}\n"
+        request = "\n\n".join(filter(None, [prompt.system, prompt.user])) + "\n"
         started = time.monotonic()
         try:
             finished = await self._run(storable(request).encode())

@@ -17,6 +17,7 @@ from evolve.core.records import Prompt, Reply
 from evolve.core.settings import Settings
 from evolve.core.threads import cores, in_thread
 from evolve.models.base import CallFailed, Configured
+from evolve.models.messages import messages_of
 
 DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 BATCH = 16
@@ -73,7 +74,7 @@ class Local(Configured):
 
     async def complete(self, prompt: Prompt, random_seed: int) -> Reply:
         """Put a prompt in the queue for the next batch, and wait for its reply."""
-        messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+        messages = messages_of(prompt, marks_cache=False)
         chat = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
         tokens = self._tokenizer.encode(chat + prompt.opening, add_special_tokens=False)
         most_reply_tokens = self._most_reply_tokens(prompt)
@@ -128,7 +129,7 @@ class Local(Configured):
         user_tokens = len(self._tokenizer.encode(prompt.user))
         opening_tokens = len(self._tokenizer.encode(prompt.opening))
         usual = max(user_tokens - opening_tokens, 0) + SPARE_TOKENS
-        most = self._own.max_tokens or usual
+        most = self._own.max_tokens or prompt.max_tokens or usual
         return min(most, prompt.max_tokens or most)
 
     async def _serve(self) -> None:
@@ -137,7 +138,9 @@ class Local(Configured):
         while True:
             batch = await self._next_batch()
             try:
-                await in_thread(partial(self._generate, batch, loop))
+                for temperature in {request.prompt.temperature for request in batch}:
+                    alike = [request for request in batch if request.prompt.temperature == temperature]
+                    await in_thread(partial(self._generate, alike, temperature, loop))
             except Exception as error:
                 for request in batch:
                     if not request.reply.done():
@@ -151,7 +154,9 @@ class Local(Configured):
                 batch.append(await asyncio.wait_for(self._queue.get(), GATHERING_SECONDS))
         return batch
 
-    def _generate(self, batch: list[_Request], loop: asyncio.AbstractEventLoop) -> None:
+    def _generate(
+        self, batch: list[_Request], temperature: float | None, loop: asyncio.AbstractEventLoop
+    ) -> None:
         """Write the replies to a batch. This runs in a thread of its own.
 
         Each reply is delivered as it ends, so that its evaluation need not wait for the longest.
@@ -162,7 +167,8 @@ class Local(Configured):
 
         # A core is left for evaluation, since one of torch's threads that is held up stalls them all.
         torch.set_num_threads(max(1, min(cores() - 1, MOST_THREADS)))
-        temperature = TEMPERATURE if self._own.temperature is None else self._own.temperature
+        if temperature is None:
+            temperature = TEMPERATURE if self._own.temperature is None else self._own.temperature
         prompts = [request.tokens for request in batch]
         random_seeds = [request.random_seed for request in batch]
         written: list[list[int]] = [[] for _ in batch]

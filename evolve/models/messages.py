@@ -19,7 +19,8 @@ def messages_of(prompt: Prompt, *, marks_cache: bool) -> list[dict[str, Any]]:
     system: Any = prompt.system
     if system and marks_cache:
         system = [{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt.user}]
+    messages = [{"role": "system", "content": system}] if system else []
+    messages.append({"role": "user", "content": prompt.user})
     for turn in prompt.turns:
         messages += _messages_of_turn(turn)
     if marks_cache and prompt.tools:  # A prompt without tools has no next turn to read the cache.

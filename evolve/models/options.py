@@ -47,6 +47,7 @@ class Options:
             for name in _SAMPLING
             if name in own.inherited and name not in self._fixed
         }
+        self._takes_temperature = True  # A prompt's own temperature is sent until the model refuses one.
         self._users_limit = own.max_tokens or limits.own_limit(own.params)
         self._limit = self._users_limit or self._inherited_limit()
         if is_capped and not self._limit:
@@ -93,6 +94,8 @@ class Options:
     def for_call(self, prompt: Prompt, limit: int | None) -> dict[str, Any]:
         """Return the options of one request, with its messages and its limit on tokens."""
         options = self._inherited | self._fixed
+        if prompt.temperature is not None and self._takes_temperature:
+            options["temperature"] = prompt.temperature
         if limit:
             options = limits.held_to(options, limit) | {self._limit_name: limit}
             if limit <= self._claudes_budget:
@@ -128,8 +131,10 @@ class Options:
             self._limit_name = "max_completion_tokens"
             return True
         for name in _SAMPLING:
-            if name in sent and name not in self._fixed and _names(text, name):
+            if name in sent and sent[name] != self._fixed.get(name) and _names(text, name):
                 self._inherited.pop(name, None)
+                if name == "temperature":
+                    self._takes_temperature = False
                 return True
         if "stream" in sent and _ABOUT_STREAMING.search(text):
             self.streams = False  # A stream without its usage would have no bill.

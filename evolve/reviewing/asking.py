@@ -18,10 +18,10 @@ from evolve.judges.questions import Answer, Question
 from evolve.models import CallFailed, Model, make_model, opened
 from evolve.models.caller import Caller
 from evolve.reviewing.missing import Missing
+from evolve.search.asking import whole_text
 from evolve.search.budget import check_affordable
 from evolve.search.control import Control
 from evolve.search.event_loop import drive
-from evolve.search.judging import whole_text
 from evolve.search.launch import with_machine_defaults
 from evolve.search.spending.journal import Journal, JournalReceipt
 from evolve.search.spending.ledger import Ledger

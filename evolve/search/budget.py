@@ -198,13 +198,13 @@ class Budget:
         dearest_call = max((ledger.ceiling(model, tokens) for model in self._paid_models), default=0)
         next_call = max((ledger.cheapest_call(model, tokens) for model in self._paid_models), default=0)
         for_those_in_flight = in_flight * dearest_call + self.reserve.dollars_to_score(in_flight)
-        for_later = self.reserve.dollars_to_judge() + self.reserve.dollars()
+        for_later = self.reserve.dollars_to_ask() + self.reserve.dollars()
         left = max_cost - ledger.spent - for_those_in_flight - for_later
         return left > 0 and left + ROUNDING >= next_call
 
     def _kept_for_later(self, purpose: CallPurpose) -> float:
         """Return the dollars that a call must leave for the work that comes after it."""
-        if purpose is not CallPurpose.JUDGE:
+        if not purpose.is_for_scoring:
             for_children = self.reserve.dollars_to_score(self._progress.in_flight)
             return for_children + self._kept_for_trials() + self.reserve.dollars()
         return self.reserve.dollars() if self._progress.is_searching else 0.0

@@ -1,5 +1,6 @@
 """Score a program outside any campaign, as `evolve check` does, and as a campaign does with its seed."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evolve.core.errors import BadEdit, Fault
-from evolve.core.records import CONSTRUCTION, CallPurpose, Evaluation, Prompt, Purpose, Spec, purpose_of
+from evolve.core.records import CONSTRUCTION, CallPurpose, Evaluation, Purpose, Spec, purpose_of
 from evolve.core.settings import Settings
 from evolve.core.text import dollars
 from evolve.edits import fingerprint
@@ -20,9 +21,10 @@ from evolve.search import seeds
 from evolve.search.progress import Progress
 from evolve.tasks.discovery import Origin
 
-if TYPE_CHECKING:  # A check without a judge loads no model's code.
-    from evolve.search.judging import Judges
+if TYPE_CHECKING:  # A check that asks no model loads no model's code.
+    from evolve.search.asking import ScorerModels
     from evolve.search.spending.journal import Journal, JournalReceipt
+    from evolve.search.spending.receipts import Question
 
 
 class CheckStep(NamedTuple):
@@ -40,11 +42,11 @@ class Checker:
     evaluator: Evaluator
     spec: Spec
     random_seed: int
-    judges: "Judges | None" = None
-    # The judges' calls are written down here, since there is no store yet.
+    scorer_models: "ScorerModels | None" = None
+    # Their calls are written down here, since there is no store yet.
     journal: "Journal | None" = None
-    # The calls to judges, and the evaluations, that have been made so far.
-    verdicts: list["JournalReceipt"] = field(default_factory=list)
+    # The calls, and the evaluations, that have been made so far.
+    calls: list["JournalReceipt"] = field(default_factory=list)
     steps: list[CheckStep] = field(default_factory=list)
     # The seed's files, with any construction that it starts from. By default these are the spec's files.
     bundle: Mapping[str, str] = field(default_factory=dict)
@@ -69,7 +71,9 @@ class Checker:
             self.steps.append(CheckStep(purpose_of(scorer), scorer, result))
 
         return await Cascade(self.spec).run(
-            lambda scorer: self._evaluate(files, scorer), record, parent=None if is_seed else {}
+            lambda scorer: self._evaluate(files, scorer, is_first=True),
+            record,
+            parent=None if is_seed else {},
         )
 
     async def check_seed(self) -> str | None:
@@ -79,7 +83,13 @@ class Checker:
         """
         first = await self.check(self.bundle, is_seed=True)
         _require_scored(first, self.steps[-1].scorer)
-        self.spec = replace(self.spec, judged=first.judged, judge_calls=len(self.verdicts))
+        calls = Counter(receipt.purpose for receipt in self.calls)
+        self.spec = replace(
+            self.spec,
+            judged=first.judged,
+            judge_calls=calls[CallPurpose.JUDGE],
+            task_calls=calls[CallPurpose.TASK],
+        )
         try:
             fingerprint(self.bundle)  # This parses the seed, which the scorer need not have done.
         except BadEdit as error:
@@ -87,7 +97,7 @@ class Checker:
 
         warning = None
         # A judge is not asked twice, because its opinion may differ and it costs money.
-        if not self.spec.noisy and not self.spec.judged:
+        if not (self.spec.noisy or self.spec.judged or self.spec.holdout_decides):
             warning = await self._check_score_repeats(first)
         if self.spec.noisy or warning:
             for _ in range(MEASUREMENTS_TO_SETTLE - 1):
@@ -107,19 +117,25 @@ class Checker:
         )
 
     async def _score_seed(self, purpose: Purpose, scorer: str) -> Evaluation:
-        result = await self._evaluate(self.bundle, scorer)
+        result = await self._evaluate(self.bundle, scorer, is_first=False)
         _require_scored(result, scorer)
         self.steps.append(CheckStep(purpose, scorer, result))
         return result
 
-    async def _evaluate(self, files: Mapping[str, str], scorer: str) -> Evaluation:
-        judge = self.judges.for_evaluation(Purpose.CHECK, self._new_receipt) if self.judges else None
-        return await self.evaluator.evaluate(files, scorer, self._streams.next(scorer), judge=judge)
+    async def _evaluate(self, files: Mapping[str, str], scorer: str, *, is_first: bool) -> Evaluation:
+        """Run one scorer. As in a search, only an exact problem's first scores share replies."""
+        asker = None
+        if self.scorer_models:
+            shares = is_first and not self.spec.noisy
+            asker = self.scorer_models.for_evaluation(Purpose.CHECK, self._new_receipt, shares=shares)
+        return await self.evaluator.evaluate(files, scorer, self._streams.next(scorer), asker=asker)
 
-    def _new_receipt(self, model: str, prompt: Prompt) -> "JournalReceipt":
+    def _new_receipt(self, question: "Question") -> "JournalReceipt":
         assert self.journal
-        receipt = self.journal.receipt(model, prompt, CallPurpose.JUDGE)
-        self.verdicts.append(receipt)
+        is_listed = question.key in self.journal.shared
+        receipt = self.journal.scorers_receipt(question)
+        if not is_listed:
+            self.calls.append(receipt)
         return receipt
 
 
@@ -150,17 +166,20 @@ async def check(
         checker = Checker(pool, pool.spec, settings.seed)
         progress = Progress()
         tampering = [pool.spec.tampering]
-        if settings.judge:
+        names = list(dict.fromkeys(filter(None, [settings.judge, settings.task_model])))
+        if names:
             from evolve import models
-            from evolve.search.judging import Judges
+            from evolve.search.asking import ScorerModels
             from evolve.search.spending.journal import Journal
             from evolve.search.spending.ledger import Ledger
 
-            judge_models = [models.make_model(settings.judge, settings)]
-            await stack.enter_async_context(models.opened(judge_models))
-            checker.judges = Judges(settings, judge_models, Ledger(settings.max_cost, progress), say)
+            asked_models = [models.make_model(name, settings) for name in names]
+            await stack.enter_async_context(models.opened(asked_models))
+            checker.scorer_models = ScorerModels(
+                settings, asked_models, Ledger(settings.max_cost, progress), say
+            )
             checker.journal = Journal(settings, progress)
-            tampering += models.require_hidden(judge_models, pool.secret_paths, settings.confine)
+            tampering += models.require_hidden(asked_models, pool.secret_paths, settings.confine)
         for line in filter(None, [pool.guards.warning(), *pool.spec.notes]):
             say(line)
         for reason in filter(None, tampering):
@@ -168,9 +187,9 @@ async def check(
 
         files = _bundle_to_check(pool, source, path)
         result = await checker.check(files, is_seed=not (source or path))
-        if checker.verdicts:
+        if checker.calls:
             total = None if progress.unpriced else progress.model_usd
-            say(f"Calls to {settings.judge}: {len(checker.verdicts)}. Cost: {dollars(total)}.")
+            say(f"Calls to {' and '.join(names)}: {len(checker.calls)}. Cost: {dollars(total)}.")
         return result, checker.steps
 
 

@@ -6,22 +6,31 @@ from dataclasses import replace
 from random import Random
 
 from evolve.core.errors import CutShort, Fault
-from evolve.core.records import AGENT, CONSTRUCTION, Evaluation, Program, Prompt, Purpose, Ticket, purpose_of
+from evolve.core.records import (
+    AGENT,
+    CONSTRUCTION,
+    CallPurpose,
+    Evaluation,
+    Program,
+    Purpose,
+    Ticket,
+    purpose_of,
+)
 from evolve.core.settings import Settings
 from evolve.core.threads import together
 from evolve.evaluators.cascade import Cascade
 from evolve.evaluators.pool import Evaluator
 from evolve.evaluators.streams import Streams, derive, stream
-from evolve.search.judging import Judges
+from evolve.search.asking import ScorerModels, shares_replies
 from evolve.search.pace import Timing
 from evolve.search.progress import Progress
-from evolve.search.spending.receipts import StoredReceipt, StoredVerdicts
+from evolve.search.spending.receipts import Question, ScorersReceipts, StoredReceipt
 from evolve.store import Store, agent_work
 from evolve.store.agent_work import StoredTrial
 
 # Evaluations for these purposes set programs side by side, so they must meet the same conditions.
 COMPARED = (Purpose.RACE, Purpose.CONFIRM, Purpose.HOLDOUT, Purpose.REVALIDATE, Purpose.ABLATE)
-# A sample may lose this many measurements to a judge's failures, and one more for every two measurements that
+# A sample may lose this many measurements to a model's failures, and one more for every two measurements that
 # succeed.
 SPOILT_ALLOWED = 3
 
@@ -37,15 +46,20 @@ class Measurer:
     """Evaluates a campaign's programs, and stores each evaluation as it ends."""
 
     def __init__(
-        self, evaluator: Evaluator, store: Store, progress: Progress, judges: Judges, settings: Settings
+        self,
+        evaluator: Evaluator,
+        store: Store,
+        progress: Progress,
+        scorer_models: ScorerModels,
+        settings: Settings,
     ) -> None:
         self.evaluator = evaluator
         self.store = store
         self.progress = progress
         self.settings = settings
         self.spec = store.spec()
-        self._judges = judges
-        self._verdicts = StoredVerdicts(store)
+        self._scorer_models = scorer_models
+        self._receipts = ScorersReceipts(store)
         self._streams = Streams(self.spec, settings.seed, store.launch)
         self._cascade = Cascade(self.spec, store.stage_scores)
 
@@ -170,7 +184,7 @@ class Measurer:
     ) -> None:
         """Measure each program until it has `count` measurements. Raise CutShort if `stop` returns true.
 
-        A measurement that a judge spoils says nothing of the program, so it is made again.
+        A measurement that a model's failure spoils says nothing of the program, so it is made again.
         """
         missing = iter(self._missing_turns(programs, count, purpose, scorer, round))
         completed = 0
@@ -194,6 +208,8 @@ class Measurer:
         await together(*(work() for _ in range(self.settings.workers or 1)))
         if stop():
             raise CutShort
+        if last_straw and not self.settings.judge:
+            raise Fault(f"The task model fails too often to measure with; try again. {last_straw.error}")
         if last_straw:
             raise Fault(
                 "The judge fails too often to measure with; try again, or resume with another "
@@ -223,24 +239,34 @@ class Measurer:
         attempt: int | None = None,
         random_stream: list[int] | None = None,
     ) -> Evaluation:
-        """Run one scorer on one program, answering its questions to a judge. The result is not yet stored."""
+        """Run one scorer on one program, answering its questions to models. The result is not yet stored."""
         self.progress.evaluations[purpose] += 1
         receipts: list[StoredReceipt] = []
 
-        def new_receipt(model: str, prompt: Prompt) -> StoredReceipt:
-            receipts.append(self._verdicts.receipt(model, prompt, attempt))
+        def new_receipt(question: Question) -> StoredReceipt:
+            receipts.append(self._receipts.receipt(question, attempt))
             return receipts[-1]
 
+        shares = shares_replies(self.spec, purpose)
         result = await self.evaluator.evaluate(
             bundle,
             scorer,
             random_stream or self._streams.next(scorer),
-            judge=self._judges.for_evaluation(purpose, new_receipt),
+            asker=self._scorer_models.for_evaluation(purpose, new_receipt, shares=shares),
             group=str(purpose) if purpose in COMPARED else None,
         )
-        if receipts:
-            return replace(result, verdict_calls=[receipt.call for receipt in receipts])
-        return result
+        return self._resting_on(receipts, result) if receipts else result
+
+    def _resting_on(self, receipts: list[StoredReceipt], result: Evaluation) -> Evaluation:
+        """Return the evaluation with the calls that it has used up."""
+        of_task_model = [receipt for receipt in receipts if receipt.purpose is CallPurpose.TASK]
+        # A shared reply was paid for earlier, and comes from the store with no cost.
+        paid = sum(receipt.reply.cost_usd or 0.0 for receipt in of_task_model if receipt.reply)
+        self.progress.dearest_scoring = max(self.progress.dearest_scoring, paid)
+        if result.outcome == "model_error":
+            self._receipts.take_back(of_task_model)
+            receipts = [receipt for receipt in receipts if receipt.purpose is CallPurpose.JUDGE]
+        return replace(result, verdict_calls=[receipt.call for receipt in receipts])
 
     def _record(
         self, program: Program, purpose: Purpose, scorer: str, result: Evaluation, round: int = 0

@@ -25,6 +25,9 @@ class Progress:
     model_usd: float = 0.0
     judge_usd: float = 0.0  # This part of `model_usd` went to judges.
     judge_calls: int = 0
+    task_usd: float = 0.0  # This part of it went to the task model.
+    task_calls: int = 0
+    dearest_scoring: float = 0.0  # The task model was paid this much at most for scoring one program.
     judged: bool = False  # The score is a model's opinion.
     found_noisy: bool = False  # The problem was declared exact, but a score did not repeat.
     compute_usd: float = 0.0
@@ -62,6 +65,9 @@ class Progress:
         if purpose is CallPurpose.JUDGE:
             self.judge_usd += cost
             self.judge_calls += 1
+        elif purpose is CallPurpose.TASK:
+            self.task_usd += cost
+            self.task_calls += 1
 
     def add_unbilled(self, ceiling: float) -> None:
         """Count a call whose bill will never be known."""

@@ -94,7 +94,7 @@ class Reserve:
         prices = {
             "max_evaluations": 1.0,
             "max_time": seconds / self._workers,
-            "max_cost": seconds * self._dollars_a_second + self.dollars_to_judge(),
+            "max_cost": seconds * self._dollars_a_second + self.dollars_to_ask(),
         }
         for name, price in prices.items():
             limit = getattr(self._settings, name)
@@ -113,10 +113,10 @@ class Reserve:
         return measuring + self._holdouts * self._progress.usual_seconds("holdout")
 
     def dollars(self) -> float:
-        """Return what those evaluations cost, with their judging."""
+        """Return what those evaluations cost, with their calls to models."""
         for_compute = self.seconds() * self._dollars_a_second
-        for_judging = self.evaluations() * self.dollars_to_judge()
-        return for_compute + for_judging + self._dollars_for_confirming_judge()
+        for_calls = self.evaluations() * self.dollars_to_ask()
+        return for_compute + for_calls + self._dollars_for_confirming_judge()
 
     def _measurements(self) -> int:
         """Return the number of evaluations in the race and the confirmation, or in the rechecks."""
@@ -143,7 +143,17 @@ class Reserve:
 
     # What the children in flight will take
 
-    def dollars_to_judge(self) -> float:
+    def dollars_to_ask(self) -> float:
+        """Return what the calls that score one program are likely to cost."""
+        return self._dollars_to_judge() + self._dollars_for_task_model()
+
+    def _dollars_for_task_model(self) -> float:
+        """Return the most that one program has cost there, since prompts tend to grow as they improve."""
+        progress = self._progress
+        by_call = self.spec.task_calls * progress.task_usd / max(1, progress.task_calls)
+        return max(by_call, progress.dearest_scoring)
+
+    def _dollars_to_judge(self) -> float:
         """Return what judging one program has cost on average."""
         progress = self._progress
         by_evaluation = progress.judge_usd / max(1, progress.runs.total())
@@ -151,7 +161,7 @@ class Reserve:
         return max(by_evaluation, by_call)
 
     def dollars_to_score(self, children: int) -> float:
-        """Return what evaluating and judging this many children usually costs."""
+        """Return what scoring this many children usually costs."""
         scorers = ["score", *(stage.name for stage in self.spec.stages)]
         seconds = sum(map(self._progress.usual_seconds, scorers))
-        return children * (seconds * self._dollars_a_second + self.dollars_to_judge())
+        return children * (seconds * self._dollars_a_second + self.dollars_to_ask())

@@ -13,13 +13,13 @@ from evolve.evaluators.pool import Evaluator
 from evolve.models import Model
 from evolve.models.caller import Caller
 from evolve.search.agent_attempts import AgentAttempts
+from evolve.search.asking import ScorerModels
 from evolve.search.budget import LIMITS, Budget
 from evolve.search.conclusion import Conclusion
 from evolve.search.control import Control, Stopping
 from evolve.search.display import Display
 from evolve.search.exactness import Exactness
 from evolve.search.futility import Futility
-from evolve.search.judging import Judges
 from evolve.search.loop import Loop
 from evolve.search.measurer import Measurer
 from evolve.search.pictures import Pictures
@@ -42,8 +42,8 @@ async def search(
 ) -> None:
     """Run a campaign until a budget, a fault or Ctrl-C ends it.
 
-    `models` include the outside agents and the judges. `over` is the reason for which the search has ended
-    already, if it has. Then only its conclusion may be left to do.
+    `models` include the outside agents and the scorers' models. `over` is the reason for which the search
+    has ended already, if it has. Then only its conclusion may be left to do.
     """
     display = control.display
     unfinished = store.abandon_lost()
@@ -108,8 +108,8 @@ def _assemble(
         if model.name in settings.model
     }
     population = Population(store, settings, progress)
-    judges = Judges(settings, models, ledger, display.say, store.launch)
-    measurer = Measurer(evaluator, store, progress, judges, settings)
+    scorer_models = ScorerModels(settings, models, ledger, display.say, store.launch)
+    measurer = Measurer(evaluator, store, progress, scorer_models, settings)
     agents = {model.name: model for model in models if model.name in settings.agent}
     agent_attempts = AgentAttempts(agents, measurer, budget, ledger, stopping, display.say)
     proposer = Proposer(store, ledger, callers, settings, agent_attempts)

@@ -20,7 +20,7 @@ DATABASE = "campaign.db"
 DRAFT = "campaign.new"  # The database has this name until it holds a whole campaign.
 LOCK = ".lock"
 PICKLE = "problem.pickle"
-SEED_VERDICTS = ".seed-verdicts.jsonl"  # This holds what a judge said of the seed until the campaign exists.
+SEED_VERDICTS = ".seed-verdicts.jsonl"  # This holds the calls that score the seed until the campaign exists.
 # A launch that runs in the background has its output in the first of these, and its process id in the second.
 LOG = "background.log"
 PROCESS_ID = ".process-id"
@@ -61,7 +61,7 @@ def claim(problem: str) -> Path:
 
 
 def seed_verdicts(out: Path | None, problem: str) -> Path:
-    """Return where a new campaign keeps its judge's verdicts until its database exists."""
+    """Return where a new campaign keeps the calls that score its seed until its database exists."""
     path = out / SEED_VERDICTS if out else RUNS / f".{_plain_name(problem)}{SEED_VERDICTS}"
     with explained(path.parent, "made"):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -108,9 +108,10 @@ class Reader:
     def rests_on_repeating(self) -> bool:
         """Return whether a result can be trusted only if its score repeats.
 
-        That is not so for a judged score, nor for a construction that the problem verifies.
+        That is not so for a judged score, for a gain that the holdout decides, or for a construction that
+        the problem verifies.
         """
-        if self.fact("judged"):
+        if self.fact("judged") or self.fact("spec").get("holdout_decides"):
             return False
         if not self.fact("spec").get("verify"):
             return True
@@ -341,7 +342,8 @@ class Reader:
     def unused_verdicts(self) -> list[tuple[int, str, Prompt, Reply]]:
         """Return the call, model, prompt and reply of each complete verdict that no evaluation has used."""
         sql = """SELECT id, model, p.system, p.user, reply, finish_reason
-            FROM calls JOIN prompts p ON p.call = id WHERE unused AND finish_reason != 'length' ORDER BY id"""
+            FROM calls JOIN prompts p ON p.call = id
+            WHERE unused AND purpose = 'judge' AND finish_reason != 'length' ORDER BY id"""
         return [
             (call, model, Prompt(system, user), Reply(text, finish_reason))
             for call, model, system, user, text, finish_reason in self.db.execute(sql)

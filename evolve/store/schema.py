@@ -197,6 +197,8 @@ CREATE INDEX evaluations_by_program ON evaluations (program, purpose);
 CREATE INDEX repeats ON evaluations (program, score) WHERE purpose = 'repeat'
 """
 _FORMAT_5 = """
+ALTER TABLE calls ADD question TEXT;  -- for the task model, the digest under which the reply is looked up
+CREATE INDEX task_replies ON calls (question) WHERE question IS NOT NULL;
 CREATE TABLE scorer_versions (  -- the last is the present one
     id INTEGER PRIMARY KEY, started REAL, after INTEGER NOT NULL,  -- the last attempt begun before it
     reason TEXT, rescored INTEGER, fallen TEXT,  -- JSON: the programs that failed or fell when scored again

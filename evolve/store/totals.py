@@ -6,7 +6,7 @@ These only read. The ledger that guards spending while a campaign runs is in `ev
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evolve.core.records import SEED, Purpose
+from evolve.core.records import SEED, CallPurpose, Purpose
 from evolve.store.reader import Reader, Row
 
 # These evaluations study a campaign after its search, and are no part of its budget.
@@ -56,10 +56,10 @@ def surcharges(reader: Reader) -> dict[str, float]:
     return dict(reader.db.execute(sql))
 
 
-def judging(reader: Reader) -> tuple[float, int]:
-    """Return the dollars that are known to have gone to judges, and the number of calls to judges."""
-    sql = "SELECT total(known_usd), coalesce(sum(calls), 0) FROM call_totals WHERE purpose = 'judge'"
-    return reader.db.execute(sql).fetchone()  # type: ignore[no-any-return]
+def for_purpose(reader: Reader, purpose: CallPurpose) -> tuple[float, int]:
+    """Return the dollars that are known to have gone on calls for this purpose, and their number."""
+    sql = "SELECT total(known_usd), coalesce(sum(calls), 0) FROM call_totals WHERE purpose = ?"
+    return reader.db.execute(sql, [purpose]).fetchone()  # type: ignore[no-any-return]
 
 
 def arms(reader: Reader) -> list[Row]:

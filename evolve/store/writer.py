@@ -305,9 +305,11 @@ class Store(Reader):
         model: str,
         prompt: Prompt,
         ceiling: float | None = None,
+        question: str | None = None,
     ) -> int:
         """Store a call before it is made, and return its id. `ceiling` is the most that it could cost.
 
+        `question` is the key under which the task model's reply can be found again.
         Of an agent's turns only the last results are stored, since its earlier calls hold all the rest.
         """
         with self.writing():
@@ -322,7 +324,8 @@ class Store(Reader):
                 user_rest=json.dumps(later_pieces, separators=(",", ":")),
                 tool_results=json.dumps(prompt.turns[-1].results) if prompt.turns else None,
                 ceiling_usd=ceiling,
-                unused=1 if purpose == CallPurpose.JUDGE else None,
+                unused=1 if purpose == CallPurpose.JUDGE or question else None,
+                question=question,
                 started=time.time(),
             )
 
@@ -339,6 +342,10 @@ class Store(Reader):
         columns = _reply_columns(Reply(None, input_tokens=0, output_tokens=0, cost_usd=0.0))
         columns["finish_reason"] = None
         self._update("calls", call, error=error, **columns)
+
+    def drop_question(self, call: int) -> None:
+        """See that this call's reply is never looked up, since it does not answer what the scorer asked."""
+        self._update("calls", call, question=None, unused=None)
 
     def mark_used(self, calls: Iterable[int]) -> None:
         """Record that an evaluation rests on these verdicts, so that no other may use them."""

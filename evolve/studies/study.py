@@ -11,9 +11,10 @@ from evolve.core.records import Purpose, Spec
 from evolve.core.settings import Settings
 from evolve.evaluators import noise
 from evolve.search import launch
+from evolve.search.asking import ScorerModels
 from evolve.search.budget import check_affordable
 from evolve.search.control import Control
-from evolve.search.judging import Judges
+from evolve.search.launch.stored import check_same_task_model
 from evolve.search.measurer import Measurer
 from evolve.search.progress import Progress
 from evolve.search.spending.ledger import Ledger
@@ -34,6 +35,8 @@ class StudyOptions:
     max_cost: float | str | None
     confine: bool | None
     problem: str | Path | None  # Where the problem is now, if it has moved.
+    task_model: str | None = None
+    objects: Sequence[models.Model] = ()  # This holds the task model, if it is a Python object.
 
 
 @dataclass
@@ -89,21 +92,21 @@ class Study:
 async def open_study(
     folder: Path, purpose: Purpose, default_repeats: int, options: StudyOptions, control: Control
 ) -> AsyncIterator[Study]:
-    """Reopen a campaign with its scorers and judges, for the length of a `with` block.
+    """Reopen a campaign with its scorers and their models, for the length of a `with` block.
 
     `default_repeats` is for a noisy problem. An exact one is measured once unless the user asks for more.
     """
     with Store.open(folder) as store:
         settings = _settings_for_study(store, options)
-        judge_models = launch.make_models(settings, given=(), objects=store.fact("objects") or ())
+        asked_models = launch.make_models(settings, options.objects, objects=store.fact("objects") or ())
         repeats = _choose_repeats(options.repeats, default_repeats, is_noisy=store.spec().needs_confirmation)
         async with (
             launch.reopened(store, settings, options.problem, control) as pool,
-            models.opened(judge_models),
+            models.opened(asked_models),
         ):
             # A study makes a fixed number of measurements, so it counts as having a limit on attempts.
-            check_affordable(replace(settings, attempts=1), judge_models)
-            models.require_hidden(judge_models, [*pool.secret_paths, store.folder], settings.confine)
+            check_affordable(replace(settings, attempts=1), asked_models)
+            models.require_hidden(asked_models, [*pool.secret_paths, store.folder], settings.confine)
 
             progress = control.display.progress
             command = str(purpose)
@@ -111,9 +114,9 @@ async def open_study(
             progress.phase = "measuring"
 
             ledger = Ledger(settings.max_cost, Progress())
-            restore(ledger, store, judge_models)
-            judges = Judges(settings, judge_models, ledger, control.display.say, store.launch)
-            measurer = Measurer(pool, store, progress, judges, settings)
+            restore(ledger, store, asked_models)
+            scorer_models = ScorerModels(settings, asked_models, ledger, control.display.say, store.launch)
+            measurer = Measurer(pool, store, progress, scorer_models, settings)
             noisy_repeats = max(FEWEST_NOISY_REPEATS, options.repeats or default_repeats)
             yield Study(measurer, purpose, repeats, noisy_repeats, control.display.say)
             store.note_progress("done")
@@ -122,7 +125,9 @@ async def open_study(
 def _settings_for_study(store: Store, options: StudyOptions) -> Settings:
     """Return the campaign's settings with the user's changes, and without what only a search needs."""
     changes = {"workers": options.workers, "max_cost": options.max_cost, "confine": options.confine}
-    settings = launch.stored_settings(store).changed(changes)
+    before = launch.stored_settings(store)
+    settings = before.changed(changes | {"task_model": options.task_model})
+    check_same_task_model(before, settings)
     settings = replace(settings, model=(), agent=(), operators=(), policy=None)
     settings = launch.with_machine_defaults(settings, models=())
     if store.fact("judged") and not settings.confirm_judge:

@@ -10,6 +10,7 @@ from evolve.cli.arguments import (
     MovedProblem,
     StudyConfine,
     StudyMaxCost,
+    StudyTaskModel,
     StudyWorkers,
     option,
     repeats_option,
@@ -28,6 +29,7 @@ def ablate(
     repeats: Annotated[int | None, repeats_option(20)] = None,
     workers: StudyWorkers = None,
     max_cost: StudyMaxCost = None,
+    task_model: StudyTaskModel = None,
     problem: MovedProblem = None,
     confine: StudyConfine = None,
     as_json: AsJson = False,
@@ -43,6 +45,7 @@ def ablate(
         repeats=repeats,
         workers=workers,
         max_cost=max_cost,
+        task_model=task_model,
         problem=problem,
         confine=confine,
     )

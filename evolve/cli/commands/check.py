@@ -22,6 +22,7 @@ _SETTINGS = (
     "ray",
     "confine",
     "judge",
+    "task_model",
     "api_base",
     "price",
     "temperature",
@@ -48,7 +49,7 @@ def check(
 ) -> None:
     """Score one program, without searching.
 
-    No model is called, unless the scorer asks a judge. A campaign brings its own random seed and
+    No model is called, unless the scorer asks one. A campaign brings its own random seed and
     parameters, unless flags say otherwise. The exit status is 0 only if the program got a score.
     """
     import asyncio

@@ -9,7 +9,7 @@ from evolve.cli.commands.run import search_and_print
 from evolve.cli.flags import settings_flags
 
 # This repeats `core.settings.FIXED`, because importing that module would slow the start of every command.
-FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "out", "judge")
+FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "out", "judge", "task_model")
 
 
 @settings_flags(**dict.fromkeys(FIXED, "This cannot change once a campaign has begun."))

@@ -10,6 +10,7 @@ from evolve.cli.arguments import (
     MovedProblem,
     StudyConfine,
     StudyMaxCost,
+    StudyTaskModel,
     StudyWorkers,
     option,
     repeats_option,
@@ -31,6 +32,7 @@ def revalidate(
     ] = None,
     workers: StudyWorkers = None,
     max_cost: StudyMaxCost = None,
+    task_model: StudyTaskModel = None,
     problem: MovedProblem = None,
     confine: StudyConfine = None,
     as_json: AsJson = False,
@@ -46,6 +48,7 @@ def revalidate(
         slice=slice,
         workers=workers,
         max_cost=max_cost,
+        task_model=task_model,
         problem=problem,
         confine=confine,
     )

@@ -24,6 +24,9 @@ ProblemName = Annotated[
 Parameters = Annotated[
     dict[str, str | int | float | bool] | None, Field(description="Values for the problem's parameters.")
 ]
+TaskModel = Annotated[
+    str | None, Field(description="The LiteLLM name of the model that the scorer asks, if it asks one.")
+]
 
 
 class Budget(BaseModel):
@@ -60,6 +63,7 @@ class Runner:
             str | None, Field(description="The path of the program to score. Default: the seed.")
         ] = None,
         parameters: Parameters = None,
+        task_model: TaskModel = None,
     ) -> str:
         """Score one program, and return its outcome, score, metrics and errors.
 
@@ -67,7 +71,8 @@ class Runner:
         and check that wrong programs get no score. This runs problem.py outside any sandbox.
         """
         arguments = [problem] if program is None else [problem, program]
-        settings = {"config": self.config, "set": _assignments(parameters)}
+        _refuse_commands([task_model or ""])
+        settings = {"config": self.config, "set": _assignments(parameters), "task_model": task_model}
         words = background.command_line("check", arguments, settings)
         done = await anyio.run_process(words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, check=False)
         printed = done.stdout.decode(errors="replace")
@@ -89,6 +94,7 @@ class Runner:
             list[str] | None, Field(description="Ways to make a child, such as diff, agent or tune.")
         ] = None,
         parameters: Parameters = None,
+        task_model: TaskModel = None,
         program: Annotated[
             str | None, Field(description="A file, folder or campaign to start from in place of the seed.")
         ] = None,
@@ -99,12 +105,13 @@ class Runner:
         The campaign goes on until its budget ends, even if this server does not. With no model and no agent,
         here or in the user's settings, it only tunes numbers and mutates code, which costs nothing.
         """
-        _refuse_commands([*(models or ()), *(agents or ())])
+        _refuse_commands([*(models or ()), *(agents or ()), task_model or ""])
         settings = {
             **budget.limits(),
             "config": self.config,
             "model": models,
             "agent": agents,
+            "task_model": task_model,
             "operators": ",".join(operators) if operators else None,
             "set": _assignments(parameters),
             "program": program,

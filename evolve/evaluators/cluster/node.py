@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 import ray
 
 from evolve.core.errors import Fault, ModelError
-from evolve.core.records import Evaluation, Prompt
+from evolve.core.records import CallPurpose, Evaluation, Prompt
 from evolve.core.threads import cores
 from evolve.evaluators import devices
 from evolve.evaluators.cluster import archive
-from evolve.evaluators.cluster.relay import JudgeAnswer
+from evolve.evaluators.cluster.relay import ModelAnswer
 from evolve.evaluators.guards import Guards
-from evolve.evaluators.messages import AskJudge, Evaluate, JudgeFailed, LoadProblem
+from evolve.evaluators.messages import AskModel, Evaluate, LoadProblem, ModelFailed
 from evolve.evaluators.pool import Pool
 from evolve.evaluators.scheduler import Scheduler
 
@@ -111,17 +111,17 @@ def evaluate(
 ) -> NodeResult | Fault:
     """Make one evaluation as a Ray task, or only load the problem if there is no request.
 
-    `relay` is the engine's `JudgeRelay`, or None if there is no judge.
+    `relay` is the engine's `QuestionRelay`, or None if scorers have no model to ask.
     A Fault is returned rather than raised, so that it reaches the engine as it is.
     """
     node_id = ray.get_runtime_context().get_node_id()
     node = f"{socket.gethostname()} {node_id[:8]}"
-    judge = partial(_ask_judge, relay, evaluation_id) if relay else None
+    asker = partial(_ask_model, relay, evaluation_id) if relay else None
     evaluation = None
     try:
         pool = _pool_for(problem, [str(gpu) for gpu in ray.get_gpu_ids()])
         if request:
-            evaluation = _run(pool.evaluate(request.files, request.scorer, request.stream, judge=judge))
+            evaluation = _run(pool.evaluate(request.files, request.scorer, request.stream, asker=asker))
     except Fault as fault:
         return type(fault)(f"On the node {node}: {fault}")
     return NodeResult(evaluation, node, node_id, pool.guards, pool.new_digests())
@@ -132,9 +132,11 @@ def remove_files(problem: PackedProblem) -> None:
     shutil.rmtree(problem.root, ignore_errors=True)
 
 
-async def _ask_judge(relay: Any, evaluation_id: str, prompts: Sequence[Prompt]) -> list[str]:
-    answer: JudgeAnswer = await relay.ask.remote(evaluation_id, AskJudge(prompts))
-    if isinstance(answer, JudgeFailed):
+async def _ask_model(
+    relay: Any, evaluation_id: str, role: CallPurpose, prompts: Sequence[Prompt]
+) -> list[str]:
+    answer: ModelAnswer = await relay.ask.remote(evaluation_id, AskModel(role, prompts))
+    if isinstance(answer, ModelFailed):
         raise ModelError(answer.reason)
     return list(answer.replies)
 

@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evolve.core.errors import Fault, UsageError
-from evolve.core.records import Evaluation, Judge, StageSpec
+from evolve.core.records import Asker, Evaluation, StageSpec
 from evolve.core.threads import in_thread
 from evolve.evaluators import devices
 from evolve.evaluators.cluster import archive
 from evolve.evaluators.cluster.connection import connected, import_ray
-from evolve.evaluators.cluster.relay import JudgeAnswer, JudgeRelay
-from evolve.evaluators.messages import AskJudge, Evaluate, JudgeFailed, UsedFiles
-from evolve.evaluators.pool import Pool, ask_judge
-from evolve.evaluators.replay import ReplayingJudge
+from evolve.evaluators.cluster.relay import ModelAnswer, QuestionRelay
+from evolve.evaluators.messages import AskModel, Evaluate, ModelFailed, UsedFiles
+from evolve.evaluators.pool import Pool, ask_model
+from evolve.evaluators.replay import ReplayingAsker
 from evolve.tasks.discovery import BUILT_IN, Origin, format_of
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ _ANY_NODE = ""
 
 
 @dataclass
-class _Judging:
-    """The judge of one running evaluation, and the first fault that a call to it raised."""
+class _Asking:
+    """The asker of one running evaluation, and the first fault that a call to it raised."""
 
-    judge: ReplayingJudge
+    asker: ReplayingAsker
     fault: Fault | None = None
 
 
@@ -69,7 +69,7 @@ class RayPool(Pool):
         self._tasks_on_node: Counter[str] = Counter()
         # Ray takes half a minute to call a silent node dead, so one that has answered lately is preferred.
         self._last_answer_from: dict[str, float] = {}
-        self._judging: dict[str, _Judging] = {}  # The keys are the ids of evaluations.
+        self._asking: dict[str, _Asking] = {}  # The keys are the ids of evaluations.
         self._relay: Any = None
 
     async def __aexit__(self, *error: object) -> None:
@@ -132,23 +132,23 @@ class RayPool(Pool):
         scorer: str,
         stream: list[int],
         *,
-        judge: Judge | None = None,
+        asker: Asker | None = None,
         group: str | None = None,
     ) -> Evaluation:
         """Run a scorer on a program, on some node. All the evaluations of a `group` go to the same node."""
         step = self.spec.stage_spec(scorer)
         request = Evaluate(files, scorer, stream, step.timeout)
         evaluation_id = secrets.token_hex(8)
-        if judge:
+        if asker:
             self._start_relay()
-            self._judging[evaluation_id] = _Judging(ReplayingJudge(judge))
+            self._asking[evaluation_id] = _Asking(ReplayingAsker(asker))
         try:
             async with self._room:
                 result = await self._run_task(step, request, group, evaluation_id)
         finally:
-            judging = self._judging.pop(evaluation_id, None)
-        if judging and judging.fault:
-            raise judging.fault
+            asking = self._asking.pop(evaluation_id, None)
+        if asking and asking.fault:
+            raise asking.fault
         if not set(result.guards.gaps) <= set(self.guards.gaps):
             raise Fault(f"The node {result.node} has fewer guards than the first: {result.guards.warning()}")
         await self._add_dependencies(self._used_here(result.digests))
@@ -207,9 +207,9 @@ class RayPool(Pool):
     def _submit(self, request: Evaluate | None, evaluation_id: str, options: Mapping[str, Any]) -> Any:
         """Hand a task to Ray, and return the reference to its result."""
         relay = None
-        if evaluation_id in self._judging:
+        if evaluation_id in self._asking:
             relay = self._relay
-            self._judging[evaluation_id].judge.begin_run()
+            self._asking[evaluation_id].asker.begin_run()
         return self._evaluate_task.options(**options).remote(self._problem, request, relay, evaluation_id)
 
     async def _place(self, step: StageSpec, group: str | None) -> tuple[str, dict[str, Any]]:
@@ -259,12 +259,14 @@ class RayPool(Pool):
         return {"scheduling_strategy": strategies.NodeAffinitySchedulingStrategy(node, soft=False)}
 
     def _start_relay(self) -> None:
-        """Start the relay for questions to the judge, if it is not running."""
+        """Start the relay for questions to a model, if it is not running."""
         if self._relay:
             return
         # The relay runs on the engine's own node, where it is never lost.
         own_node = self._ray.get_runtime_context().get_node_id()
-        self._relay = self._ray.remote(JudgeRelay).options(num_cpus=0, **self._pinned_to(own_node)).remote()
+        self._relay = (
+            self._ray.remote(QuestionRelay).options(num_cpus=0, **self._pinned_to(own_node)).remote()
+        )
         answering = asyncio.create_task(self._answer_questions())
         self._cleanup.callback(answering.cancel)
 
@@ -274,14 +276,14 @@ class RayPool(Pool):
                 number, evaluation_id, question = await self._relay.next_question.remote()
                 tasks.create_task(self._answer_question(number, evaluation_id, question))
 
-    async def _answer_question(self, number: int, evaluation_id: str, question: AskJudge) -> None:
-        """Ask the evaluation's judge, and give its answer to the relay. A fault is kept for `evaluate`."""
-        answer: JudgeAnswer = JudgeFailed("The evaluation has ended.")
-        judging = self._judging.get(evaluation_id)
-        if judging:
+    async def _answer_question(self, number: int, evaluation_id: str, question: AskModel) -> None:
+        """Ask the evaluation's model, and give its answer to the relay. A fault is kept for `evaluate`."""
+        answer: ModelAnswer = ModelFailed("The evaluation has ended.")
+        asking = self._asking.get(evaluation_id)
+        if asking:
             try:
-                answer = await ask_judge(judging.judge, question)
+                answer = await ask_model(asking.asker, question)
             except Fault as fault:
-                if judging.fault is None:
-                    judging.fault = fault
+                if asking.fault is None:
+                    asking.fault = fault
         self._relay.answer.remote(number, answer)

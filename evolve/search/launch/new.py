@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.core.errors import Fault
-from evolve.core.records import SEED, CallPurpose, Spec
+from evolve.core.records import SEED, Spec
 from evolve.core.settings import Settings
 from evolve.core.text import check_no_secret
 from evolve.core.threads import together
@@ -18,9 +18,9 @@ from evolve.evaluators.pool import Pool
 from evolve.islands import find_policy
 from evolve.models import Model, require_hidden
 from evolve.search import proposer, seeds
+from evolve.search.asking import ScorerModels
 from evolve.search.checking import Checker, make_pool
 from evolve.search.control import Control
-from evolve.search.judging import Judges
 from evolve.search.launch.preparing import (
     make_models,
     open_models,
@@ -62,7 +62,7 @@ async def start(
 
         async def score() -> Checker:
             await stack.enter_async_context(pool)
-            if settings.judge:
+            if settings.scorer_models:
                 await models_are_open.wait()
             return await score_seed(pool, settings, models, control, journal)
 
@@ -88,11 +88,11 @@ def _new_pool(
 
 
 def _open_journal(origin: discovery.Origin, settings: Settings) -> Journal:
-    """Open the file that keeps the verdicts on the seeds until the campaign exists.
+    """Open the file that keeps the calls that score the seeds until the campaign exists.
 
     If the start is killed or refused, the same command finds them there.
     """
-    if not settings.judge:
+    if not settings.scorer_models:
         return Journal(settings, Progress())
     path = folders.seed_verdicts(settings.out, origin.name)
     try:
@@ -106,7 +106,7 @@ async def score_seed(
 ) -> Checker:
     """Score each seed, and return the checker of the best, which holds those of the others.
 
-    The pool must be open, and so must any judges among the models.
+    The pool must be open, and so must the models that scorers ask.
     """
     journal = journal or Journal(settings, Progress())
     say = control.display.say
@@ -119,12 +119,12 @@ async def score_seed(
     last_spec = list(specs.values())[-1]
     advice = proposer.check(last_spec, _with_policy(settings, pool.spec), proposing_models(settings, models))
     require_hidden(models, pool.secret_paths, settings.confine)
-    judges = Judges(settings, models, Ledger(settings.max_cost, journal.progress), say)
+    scorer_models = ScorerModels(settings, models, Ledger(settings.max_cost, journal.progress), say)
 
     checkers: dict[str, Checker] = {}  # They are kept by fingerprint, so that equal seeds count once.
     lines = [*pool.spec.notes, pool.guards.warning()]
     for path, bundle in bundles.items():
-        checker = Checker(pool, specs[path], settings.seed, judges, journal, bundle=bundle)
+        checker = Checker(pool, specs[path], settings.seed, scorer_models, journal, bundle=bundle)
         try:
             lines.append(await checker.check_seed())
         except Fault as fault:
@@ -194,16 +194,18 @@ def store_seeds(
         program = store.add_program(seed.bundle, fingerprint(seed.bundle), None)
         for purpose, scorer, result in seed.steps:
             store.add_evaluation(program, purpose, scorer, result, compute_cost(result, settings))
-        for receipt in seed.verdicts:
-            _store_verdict(store, receipt)
+        for receipt in seed.calls:
+            _store_call(store, receipt)
     store.add_leader(SEED, 0)
 
 
-def _store_verdict(store: Store, receipt: JournalReceipt) -> None:
-    """Copy a judge's call on a seed from the journal into the store, with all that it cost."""
+def _store_call(store: Store, receipt: JournalReceipt) -> None:
+    """Copy a call that scored a seed from the journal into the store, with all that it cost."""
     if receipt.other_costs:
-        store.begin_call(None, CallPurpose.JUDGE, receipt.model, receipt.prompt, receipt.other_costs)
+        store.begin_call(None, receipt.purpose, receipt.model, receipt.prompt, receipt.other_costs)
     if receipt.reply:
-        call = store.begin_call(None, CallPurpose.JUDGE, receipt.model, receipt.prompt)
+        call = store.begin_call(
+            None, receipt.purpose, receipt.model, receipt.prompt, question=receipt.question
+        )
         store.add_reply(call, receipt.reply)
         store.mark_used([call])

@@ -27,18 +27,18 @@ ATTEMPTS_PER_CLUSTER_WORKER = 2
 
 
 def make_models(settings: Settings, given: Sequence[Model], objects: Sequence[str] = ()) -> list[Model]:
-    """Return the models that some operator will call, followed by the outside agents and the judges.
+    """Return the models that some operator will call, and then the agents and the scorers' models.
 
     `given` are the models that were handed over as Python objects. `objects` are the names of those that
     were handed over when the campaign began, which cannot be made again from a name.
     """
     by_name = {model.name: model for model in given}
-    judge_names = [name for name in (settings.judge, settings.confirm_judge) if name]
-    for name in (*settings.model, *judge_names):
+    for name in (*settings.model, *settings.scorer_models):
         if name in by_name:
             continue
         if name in objects:
-            raise UsageError(f"The model {name} was a Python object; pass it again, or give --model.")
+            other_way = "" if name == settings.task_model else ", or give --model"
+            raise UsageError(f"The model {name} was a Python object; pass it again{other_way}.")
         by_name[name] = make_model(name, settings)
     for name in settings.agent:
         if name in by_name:
@@ -48,11 +48,13 @@ def make_models(settings: Settings, given: Sequence[Model], objects: Sequence[st
         by_name[name] = make_agent(name, settings)
     offered = [by_name[name] for name in dict.fromkeys(settings.model)]
     called_names = [model.name for model in proposer.asked_models(settings, offered)]
-    return [by_name[name] for name in dict.fromkeys([*called_names, *settings.agent, *judge_names])]
+    return [
+        by_name[name] for name in dict.fromkeys([*called_names, *settings.agent, *settings.scorer_models])
+    ]
 
 
 def proposing_models(settings: Settings, models: Sequence[Model]) -> list[Model]:
-    """Return the models that propose children, leaving out those that only judge."""
+    """Return the models that propose children, leaving out those that only scorers ask."""
     return [model for model in models if model.name in settings.model]
 
 

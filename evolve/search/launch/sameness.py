@@ -76,7 +76,8 @@ def check_parameters(pool: Pool, stored: Mapping[str, str], given: Mapping[str, 
 async def check_seed(reader: Reader, pool: Pool, known: Digests) -> None:
     """Refuse an exact problem whose seed now scores otherwise, if its scoring code may have changed."""
     spec = reader.spec()
-    if spec.noisy or spec.judged or not _code_may_differ(reader, pool, known):
+    asks_models = spec.judged or spec.judge_calls or spec.task_calls
+    if spec.noisy or asks_models or not _code_may_differ(reader, pool, known):
         return
     stored = reader.measurements(SEED)[0]
     if not all(_agree(stored, score) for score in reader.sample(SEED, Purpose.CHECK, 0, "score")):

@@ -172,6 +172,8 @@ def _changed_for_resume(before: Settings, changes: Mapping[str, Any]) -> Setting
         if name != "out" and getattr(settings, name) != getattr(before, name):
             raise UsageError(f"{flag(name)} cannot change on a resume; start a new campaign for that.")
 
+    check_same_task_model(before, settings)
+
     keeps_endpoint = before.api_base and settings.api_base == before.api_base
     if keeps_endpoint and not Settings().changed(changes).api_base:
         new_keys = _keys_sent_to_endpoint(settings) - _keys_sent_to_endpoint(before)
@@ -183,6 +185,22 @@ def _changed_for_resume(before: Settings, changes: Mapping[str, Any]) -> Setting
     if new_models:  # The stored price was that of the old models, so it is dropped unless it is given again.
         settings = replace(settings, price=Settings().changed(changes).price)
     return settings
+
+
+def check_same_task_model(before: Settings, settings: Settings) -> None:
+    """Refuse settings under which the task model would reply otherwise, since it is part of the scorer."""
+    name = before.task_model
+    if settings.task_model != name:
+        raise UsageError("--task-model cannot change, since it is part of the scorer; start a new campaign.")
+    if not name:
+        return
+    now = settings_of(name, settings).behaviour
+    for key, value in settings_of(name, before).behaviour.items():
+        if now[key] != value:
+            raise UsageError(
+                f"That changes the {key} of the task model {name}, and with it the scores; "
+                "to set it for another model alone, put it in that model's table."
+            )
 
 
 def _called_models(settings: Settings) -> set[str]:

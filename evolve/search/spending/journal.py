@@ -21,6 +21,7 @@ from evolve.core.records import CallPurpose, Prompt, Reply
 from evolve.core.settings import Settings, token_cost
 from evolve.core.text import strict_json
 from evolve.search.progress import Progress
+from evolve.search.spending.receipts import Question
 
 LINE_START = b'{"key": '
 
@@ -42,6 +43,8 @@ class Journal:
         # The lines are grouped by their call's key.
         self.rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._times_asked: Counter[tuple[str, Prompt]] = Counter()
+        self._times_keyed: Counter[str] = Counter()
+        self.shared: dict[str, JournalReceipt] = {}  # These are the task model's shared replies, by key.
         self._file: IO[bytes] | None = None
         if path:
             try:
@@ -80,10 +83,26 @@ class Journal:
         ]
         identity = [shapes_the_reply, prompt.system, prompt.user, self._times_asked[model, prompt]]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
-        receipt = JournalReceipt(self, key, model, prompt, purpose)
+        return self._counted(JournalReceipt(self, key, model, prompt, purpose))
+
+    def scorers_receipt(self, question: Question) -> "JournalReceipt":
+        """Return the receipt for a scorer's question. A shared question always gets the same one."""
+        purpose, model, prompt, key, is_shared = question
+        if key is None:
+            return self.receipt(model, prompt, purpose)
+        if key in self.shared:
+            return self.shared[key]
+        self._times_keyed[key] += 1
+        receipt = JournalReceipt(self, f"{key}-{self._times_keyed[key]}", model, prompt, purpose, key)
+        if is_shared:
+            self.shared[key] = receipt
+        return self._counted(receipt)
+
+    def _counted(self, receipt: "JournalReceipt") -> "JournalReceipt":
+        """Add what earlier runs spent on a call to the totals, and return its receipt."""
         self.progress.unbilled_usd += receipt.other_costs
         if receipt.reply:
-            self.progress.add_call(purpose, receipt.reply, ceiling=0.0)
+            self.progress.add_call(receipt.purpose, receipt.reply, ceiling=0.0)
         return receipt
 
     def add(self, row: dict[str, Any], sync: bool = False) -> None:
@@ -128,8 +147,17 @@ class Journal:
 class JournalReceipt:
     """One call's lines in a journal."""
 
-    def __init__(self, journal: Journal, key: str, model: str, prompt: Prompt, purpose: CallPurpose) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        key: str,
+        model: str,
+        prompt: Prompt,
+        purpose: CallPurpose,
+        question: str | None = None,
+    ) -> None:
         self.key = key
+        self.question = question  # A campaign will store the task model's reply under this key.
         self.model = model
         self.prompt = prompt
         self.purpose = purpose
@@ -157,7 +185,9 @@ class JournalReceipt:
             return None
         reply = Reply.from_data(answered[-1]["reply"])
         limit = answered[-1]["max_tokens"]
-        if reply.finish_reason == "length" and limit != self._own.max_tokens:
+        if reply.finish_reason == "length" and limit != (self.prompt.max_tokens or self._own.max_tokens):
+            return None
+        if self.question and not reply.is_answer:
             return None
         rates = self._own.rates
         if reply.cost_usd is None and rates and reply.input_tokens and reply.output_tokens is not None:

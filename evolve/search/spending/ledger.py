@@ -55,9 +55,9 @@ def most_tokens(prompt: Prompt) -> int:
     return tokens
 
 
-def _was_cut_by_lowered_limit(sent: Prompt, reply: Reply) -> bool:
+def _was_cut_by_lowered_limit(wanted: Prompt, sent: Prompt, reply: Reply) -> bool:
     """Return whether the cap cut a reply short. A server may also end one early, at a limit of its own."""
-    if not sent.max_tokens or reply.finish_reason != "length":
+    if not sent.max_tokens or sent.max_tokens == wanted.max_tokens or reply.finish_reason != "length":
         return False
     return reply.output_tokens is None or reply.output_tokens >= NEARLY_ALL * sent.max_tokens
 
@@ -71,7 +71,7 @@ class Ledger:
         self.habits: defaultdict[str, Habits] = defaultdict(Habits)
         # The latest prompt that asked for a child had at most this many tokens.
         self.latest_prompt_tokens = 0
-        # A campaign replaces this, to keep money for its judging and its conclusion.
+        # A campaign replaces this, to keep money for scoring its children and for its conclusion.
         self.kept_for_later: Callable[[CallPurpose], float] = lambda purpose: 0.0
         self._reservations: list[float] = []
         self._released = asyncio.Event()
@@ -140,7 +140,7 @@ class Ledger:
             close_try()  # A try is still open here only if the call was cancelled.
         if not model.free:
             await receipt.flush()
-        if _was_cut_by_lowered_limit(sent, reply):
+        if _was_cut_by_lowered_limit(prompt, sent, reply):
             raise self._out_of_money(model)
         return reply
 
@@ -182,11 +182,11 @@ class Ledger:
         input_tokens = most_tokens(prompt)
         if purpose is CallPurpose.PROPOSE:
             self.latest_prompt_tokens = input_tokens
-        ceiling = self.ceiling(model, input_tokens)
+        ceiling = self.ceiling(model, input_tokens, prompt.max_tokens)
         while self._reservations and (ceiling > self._left(purpose) or self._is_untried(model)):
             self._released.clear()
             await self._released.wait()
-            ceiling = self.ceiling(model, input_tokens)
+            ceiling = self.ceiling(model, input_tokens, prompt.max_tokens)
         if ceiling > (left := self._left(purpose)):
             prompt = replace(prompt, max_tokens=self._affordable_limit(model, input_tokens, left))
             ceiling = self.ceiling(model, input_tokens, prompt.max_tokens)

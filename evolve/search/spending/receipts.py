@@ -1,10 +1,21 @@
 """Where a call is written down: before it is made, and again as soon as its reply arrives."""
 
 from collections import defaultdict
-from typing import Protocol
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 from evolve.core.records import CallPurpose, Prompt, Reply
-from evolve.store import Store
+from evolve.store import Store, task_replies
+
+
+class Question(NamedTuple):
+    """One prompt that a scorer puts to a judge or to the task model."""
+
+    purpose: CallPurpose
+    model: str
+    prompt: Prompt
+    key: str | None = None  # The task model's reply is stored under this.
+    is_shared: bool = False  # The reply serves every evaluation that asks with this key, and not only one.
 
 
 class Receipt(Protocol):
@@ -30,20 +41,35 @@ class StoredReceipt:
     """A call's rows in the campaign's database. Each try that may have been billed has its own row."""
 
     def __init__(
-        self, store: Store, model: str, prompt: Prompt, purpose: CallPurpose, attempt: int | None
+        self,
+        store: Store,
+        model: str,
+        prompt: Prompt,
+        purpose: CallPurpose,
+        attempt: int | None,
+        key: str | None = None,
     ) -> None:
         self.purpose = purpose
         self.reply: Reply | None = None
         self.call = 0  # This is the id of the call's latest row.
+        self.key = key  # The task model's reply can be looked up by this.
         self._store = store
         self._model = model
         self._prompt = prompt
         self._attempt = attempt
+        self._has_lowered_limit = False
 
     def begin(self, sent: Prompt, ceiling: float | None) -> None:
-        self.call = self._store.begin_call(self._attempt, self.purpose, self._model, self._prompt, ceiling)
+        self._has_lowered_limit = sent.max_tokens != self._prompt.max_tokens
+        self.call = self._store.begin_call(
+            self._attempt, self.purpose, self._model, self._prompt, ceiling, self.key
+        )
 
     def add_reply(self, reply: Reply) -> None:
+        was_cut_for_money = self._has_lowered_limit and reply.finish_reason == "length"
+        if self.key and (was_cut_for_money or not reply.is_answer):
+            self.key = None
+            self._store.drop_question(self.call)
         self._store.add_reply(self.call, reply)
         self.reply = reply
 
@@ -60,17 +86,34 @@ class StoredReceipt:
         await self._store.flush()
 
 
-class StoredVerdicts:
-    """Hands out receipts for a campaign's judges. Verdicts that no stored evaluation used come first."""
+class ScorersReceipts:
+    """Hands out receipts for the calls of a campaign's scorers. A reply that is paid for comes first.
+
+    That is a shared reply of the task model, or any reply that no stored evaluation has used.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unused: defaultdict[tuple[str, str, str], list[tuple[int, Reply]]] = defaultdict(list)
+        self._unused: defaultdict[str | tuple[str, str, str], list[tuple[int, Reply]]] = defaultdict(list)
         for call, model, prompt, reply in store.unused_verdicts():
             self._unused[model, prompt.system, prompt.user].append((call, reply))
+        for call, key, reply in task_replies.unused(store):
+            self._unused[key].append((call, reply))
 
-    def receipt(self, model: str, prompt: Prompt, attempt: int | None) -> StoredReceipt:
-        receipt = StoredReceipt(self._store, model, prompt, CallPurpose.JUDGE, attempt)
-        if unused := self._unused.get((model, prompt.system, prompt.user)):
-            receipt.call, receipt.reply = unused.pop(0)
+    def receipt(self, question: Question, attempt: int | None) -> StoredReceipt:
+        purpose, model, prompt, key, is_shared = question
+        receipt = StoredReceipt(self._store, model, prompt, purpose, attempt, key)
+        if key and is_shared:
+            paid_for = task_replies.first(self._store, key)
+        else:
+            unused = self._unused.get(key or (model, prompt.system, prompt.user))
+            paid_for = unused.pop(0) if unused else None
+        if paid_for:
+            receipt.call, receipt.reply = paid_for
         return receipt
+
+    def take_back(self, receipts: Iterable[StoredReceipt]) -> None:
+        """Offer the task model's replies again, since a failed call spoilt their evaluation."""
+        for receipt in receipts:
+            if receipt.key and receipt.reply:
+                self._unused[receipt.key].append((receipt.call, receipt.reply))

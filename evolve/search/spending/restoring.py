@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from evolve.core.records import CallPurpose
 from evolve.models import Model
 from evolve.search.spending.ledger import Ledger
-from evolve.store import Store, totals
+from evolve.store import Store, task_replies, totals
 
 
 def restore(ledger: Ledger, store: Store, models: Sequence[Model]) -> None:
@@ -18,7 +19,8 @@ def restore(ledger: Ledger, store: Store, models: Sequence[Model]) -> None:
     progress.unpriced = calls.unpriced
     progress.dearest_call = calls.dearest_usd
     progress.longest_prompt = calls.longest_prompt
-    progress.judge_usd, progress.judge_calls = totals.judging(store)
+    progress.judge_usd, progress.judge_calls = totals.for_purpose(store, CallPurpose.JUDGE)
+    progress.task_usd, progress.task_calls = totals.for_purpose(store, CallPurpose.TASK)
     progress.judged = bool(store.fact("judged"))
     for row in totals.evaluations(store):
         if row["purpose"] not in totals.STUDIES:
@@ -30,6 +32,8 @@ def restore(ledger: Ledger, store: Store, models: Sequence[Model]) -> None:
             ledger.habits[row["model"]].output_tokens += row["output_tokens"]
     if ledger.max_cost is None:
         return
+    if progress.task_usd:
+        progress.dearest_scoring = task_replies.dearest_attempt(store)
     for model, surcharge in totals.surcharges(store).items():
         ledger.habits[model].surcharge = surcharge
     if progress.unpriced:

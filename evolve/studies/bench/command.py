@@ -29,7 +29,7 @@ from evolve.studies.bench.steps import plan_steps
 DEFAULT_REPEATS = 8
 REFRESH_SECONDS = 10.0  # The result file is rewritten at most this often.
 REFRESH_PAUSE = 20  # The pause after a rewrite is at least this many times as long as the rewrite took.
-_SETTINGS_THAT_NAME_MODELS = ("model", "models", "agent", "judge", "confirm_judge")
+_SETTINGS_THAT_NAME_MODELS = ("model", "models", "agent", "judge", "confirm_judge", "task_model")
 
 
 def bench(

@@ -60,7 +60,7 @@ def notes_on_arms(arms: Sequence[Arm]) -> list[str]:
     A user may mean to compare such arms, but a lead can then come from an easier task.
     """
     notes = []
-    for setting in ("set", "program", "judge"):
+    for setting in ("set", "program", "judge", "task_model"):
         first_value = getattr(arms[0].settings, setting)
         if any(getattr(arm.settings, setting) != first_value for arm in arms):
             notes.append(

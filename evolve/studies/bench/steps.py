@@ -39,7 +39,9 @@ def plan_steps(
         best = reader.best()
         others = [program for program in breeding.parents_and_leaders(reader) if program != best]
     parameters = {**stored.settings.set, **common.set}
-    common = replace(common, set=parameters, judge=common.judge or stored.settings.judge)
+    judge = common.judge or stored.settings.judge
+    task_model = common.task_model or stored.settings.task_model
+    common = replace(common, set=parameters, judge=judge, task_model=task_model)
     arms = [_taking_single_steps(arm, source) for arm in make_arms(common, axes, named_arms)]
 
     if parent_count is None:
@@ -78,7 +80,7 @@ async def score_parents(plan: Plan, seed: Checker, say: Callable[[str], None]) -
     for program in plan.parents:
         checker = copy.copy(seed)  # The copy goes on with the same random streams.
         checker.steps = []
-        checker.verdicts = []
+        checker.calls = []
         checker.others = []
         with Campaign.at(str(plan.source)).reading() as reader:
             checker.bundle = reader.program(program).bundle
