@@ -117,7 +117,8 @@ def test_the_cheap_stage_is_a_small_shape():
     asked, search = [], runpy.run_path(built("matmul").folder / "seed.py")["search"]
     candidate = SimpleNamespace(search=lambda shape, *rest: asked.append(shape) or search(shape, *rest))
     (stage,) = built("matmul", shape="4x1x3").stages
-    assert (stage.score(candidate, np.random.default_rng(0)), asked) == (4, [(2, 1, 2)])
+    context = SimpleNamespace(inherited=None, files={})
+    assert (stage.score(candidate, np.random.default_rng(0), context), asked) == (4, [(2, 1, 2)])
     assert not built("matmul", shape="2,2,2").stages
 
 

@@ -5,7 +5,7 @@
 - `claims`, `show`, `record` and `Flawed` help a problem's `verify` to say what it found.
 - `integers` and `convolve` do exact arithmetic quickly.
 - `array`, `priorities`, `scored` and `ROUNDING` help a scorer to turn a program's answer into a score.
-- `Search`, `opening` and `within` set up a problem whose programs search from a starting construction.
+- `Search`, `Turn`, `opening` and `within` set up a problem whose programs search for a construction.
 - `drawing` makes SVG pictures.
 """
 
@@ -13,21 +13,14 @@ from evolve.constructions import drawing
 from evolve.constructions.arithmetic import convolve, integers
 from evolve.constructions.fields import Flawed, claims, field, listed, number, numbers, rows, show, whole
 from evolve.constructions.files import dump, parse, read
-from evolve.constructions.searching import (
-    ROUNDING,
-    Search,
-    array,
-    opening,
-    priorities,
-    record,
-    scored,
-    within,
-)
+from evolve.constructions.scoring import ROUNDING, array, priorities, record, scored, within
+from evolve.constructions.searching import Search, Turn, opening
 
 __all__ = [
     "ROUNDING",
     "Flawed",
     "Search",
+    "Turn",
     "array",
     "claims",
     "convolve",

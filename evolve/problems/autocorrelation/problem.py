@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evolve import Context, Invalid, Problem
+from evolve import Invalid, Problem
 from evolve.constructions import (
     ROUNDING,
     Search,
@@ -144,6 +144,7 @@ def problem(
     seconds: float = 1.0,
     inherit: bool = True,
     start: Path | None = None,
+    longest: float | None = None,
 ) -> Problem:
     """Return the problem for this kind of inequality. `n` is the suggested number of steps."""
     within("n", n, 1, MAX_STEPS)
@@ -151,19 +152,19 @@ def problem(
     def read_start(data: Any) -> Any:
         return np.array(numbers(data, "heights", MAX_STEPS), float)
 
-    search = Search(seconds, inherit, opening(start, read_start))
+    search = Search(
+        seconds, inherit, opening(start, read_start), longest, minimize=direction_of(kind) == "min"
+    )
 
-    def score(candidate: Any, rng: np.random.Generator, context: Context) -> dict[str, Any]:
-        random_seed, start_heights = search.begin(rng, context)
-        answer = candidate.search(kind, n, seconds, random_seed, start_heights)
+    def appraise(answer: Any) -> tuple[Any, dict[str, Any]]:
         heights = tidied(array(answer, "heights", None), kind)
-        search.keep(context, random_seed, heights)
-        return scored(verify, {"kind": kind, "direction": direction_of(kind), "heights": heights})
+        return heights, scored(verify, {"kind": kind, "direction": direction_of(kind), "heights": heights})
 
     return Problem(
         DESCRIPTION.format(objective=OBJECTIVES[kind], kind=kind, n=n, most=MAX_STEPS, terms=search.terms),
         seed="seed.py",
-        score=score,
+        score=search.scorer([kind, n], appraise),
+        stages=search.stages([kind, n], appraise),
         minimize=direction_of(kind) == "min",
         timeout=search.timeout,
         preload=["scipy.optimize"],

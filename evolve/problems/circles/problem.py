@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from evolve import Context, Invalid, Problem
+from evolve import Invalid, Problem
 from evolve.constructions import (
     ROUNDING,
     Flawed,
@@ -28,11 +28,40 @@ from evolve.constructions import (
 )
 
 MAX_CIRCLES = 1000
-# The records are rounded up, so that the same packing with more digits does not beat them.
+# The first two records are rounded up, so that the same packing with more digits does not beat them.
 BEST_KNOWN = {
     26: (2.635983085, "AlphaEvolve's later packing, as Packomania rounds it"),
     32: (2.939572772, "AlphaEvolve's later packing, rounded up"),
+    93: (5.073447923, "reported in 2026; Packomania listed 5.071029091028 on 2026-09-16"),
+    109: (5.507925934200, "Packomania's table CSQV, 2026-11-26"),
 }
+# These are other sums from Packomania's table CSQV, as others copied them from it in September 2026.
+_LISTED = {
+    115: 5.652195250495,
+    116: 5.676465244072,
+    117: 5.699606654188,
+    118: 5.723940934671,
+    119: 5.748642197923,
+    120: 5.773179664812,
+    121: 5.797190396246,
+    122: 5.822533741922,
+    123: 5.846120697887,
+    124: 5.870322310717,
+    125: 5.901645773238,
+    130: 6.020600850901,
+    135: 6.132840789573,
+    140: 6.245907944668,
+    144: 6.334929299516,
+    145: 6.362566039232,
+    150: 6.475472914692,
+    155: 6.577414557048,
+    160: 6.686377484769,
+    169: 6.875964055290,
+    170: 6.899613322825,
+    181: 7.116795383460,
+    196: 7.404833875833,
+}
+BEST_KNOWN |= {n: (total, "Packomania's table CSQV, September 2026") for n, total in _LISTED.items()}
 DESCRIPTION = """\
 Pack n = {n} circles of any sizes into the unit square, with no overlap. The score is the sum of the radii.
 `search(n, seconds, seed, start)` returns an array of n rows [x, y, r].
@@ -114,7 +143,13 @@ def plot(artifacts: Mapping[str, bytes]) -> str:
     return drawing.plane(f"{len(circles)} circles, sum of radii {show(total, 10)}", shapes)
 
 
-def problem(n: int = 26, seconds: float = 1.0, inherit: bool = True, start: Path | None = None) -> Problem:
+def problem(
+    n: int = 26,
+    seconds: float = 1.0,
+    inherit: bool = True,
+    start: Path | None = None,
+    longest: float | None = None,
+) -> Problem:
     """Return the problem of packing `n` circles."""
     within("n", n, 1, MAX_CIRCLES)
 
@@ -122,19 +157,16 @@ def problem(n: int = 26, seconds: float = 1.0, inherit: bool = True, start: Path
         circles = np.array(rows(data, "circles", MAX_CIRCLES), float)
         return array(circles, "circles", n, 3)
 
-    search = Search(seconds, inherit, opening(start, read_start))
+    search = Search(seconds, inherit, opening(start, read_start), longest)
 
-    def score(candidate: Any, rng: np.random.Generator, context: Context) -> dict[str, Any]:
-        random_seed, start_circles = search.begin(rng, context)
-        answer = candidate.search(n, seconds, random_seed, start_circles)
-        circles, result = mend_and_score(array(answer, "circles", n, 3))
-        search.keep(context, random_seed, circles)
-        return result
+    def appraise(answer: Any) -> tuple[Any, dict[str, Any]]:
+        return mend_and_score(array(answer, "circles", n, 3))
 
     return Problem(
         DESCRIPTION.format(n=n, rounding=ROUNDING, terms=search.terms),
         seed="seed.py",
-        score=score,
+        score=search.scorer([n], appraise),
+        stages=search.stages([n], appraise),
         timeout=search.timeout,
         preload=["scipy.optimize"],
         verify=verify,

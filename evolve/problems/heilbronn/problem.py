@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evolve import Context, Invalid, Problem
+from evolve import Invalid, Problem
 from evolve.constructions import (
     ROUNDING,
     Flawed,
@@ -120,7 +120,13 @@ def plot(artifacts: Mapping[str, bytes]) -> str:
     return drawing.plane(f"{len(points)} points, smallest triangle {show(share, 10)}", outlines + dots)
 
 
-def problem(n: int = 11, seconds: float = 1.0, inherit: bool = True, start: Path | None = None) -> Problem:
+def problem(
+    n: int = 11,
+    seconds: float = 1.0,
+    inherit: bool = True,
+    start: Path | None = None,
+    longest: float | None = None,
+) -> Problem:
     """Return the problem of placing `n` points."""
     within("n", n, 3, MAX_SEARCH_POINTS)
 
@@ -128,19 +134,16 @@ def problem(n: int = 11, seconds: float = 1.0, inherit: bool = True, start: Path
         points = np.array(rows(data, "points", MAX_FILE_POINTS), float)
         return array(points, "points", n, 2)
 
-    search = Search(seconds, inherit, opening(start, read_start))
+    search = Search(seconds, inherit, opening(start, read_start), longest)
 
-    def score(candidate: Any, rng: np.random.Generator, context: Context) -> dict[str, Any]:
-        random_seed, start_points = search.begin(rng, context)
-        answer = candidate.search(n, seconds, random_seed, start_points)
-        points, result = mend_and_score(array(answer, "points", n, 2))
-        search.keep(context, random_seed, points)
-        return result
+    def appraise(answer: Any) -> tuple[Any, dict[str, Any]]:
+        return mend_and_score(array(answer, "points", n, 2))
 
     return Problem(
         DESCRIPTION.format(n=n, rounding=ROUNDING, terms=search.terms),
         seed="seed.py",
-        score=score,
+        score=search.scorer([n], appraise),
+        stages=search.stages([n], appraise),
         timeout=search.timeout,
         preload=["scipy.optimize"],
         verify=verify,

@@ -40,7 +40,8 @@ def filled(points, free, priorities):
 def search(d, seconds, seed, start):
     """Among the shortest vectors of two kinds, or among those as long as the start's."""
     rng = np.random.default_rng(seed)
-    norms = {sum(entry * entry for entry in point) for point in start or ()}
+    has_roots = any(isinstance(entry, list) for point in start or () for entry in point)
+    norms = set() if has_roots else {sum(entry * entry for entry in point) for point in start or ()}
     best = start or []
     for norm in (4, 2) if d > 1 else (4,):
         points = np.array(start if norms == {norm} else [], np.float32).reshape(-1, d)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from evolve import Context, Invalid, Problem, Stage, UsageError
-from evolve.constructions import Search, claims, opening, record, scored, within
+from evolve.constructions import Search, Turn, claims, opening, record, scored, within
 from evolve.problems.matmul.answers import to_answer, to_construction
 from evolve.problems.matmul.known import best_known
 from evolve.problems.matmul.scheme import RINGS, Shape, check_scheme, read_scheme
@@ -70,6 +70,11 @@ def verify(data: Any) -> dict[str, Any]:
     }
 
 
+def _afresh(turn: Turn, seconds: float, number: int = 0) -> Turn:
+    """Return the turn for a random start, which is given nothing that the program inherited."""
+    return Turn(seconds, turn.random_seed + number, None, None if turn.pool is None else [])
+
+
 @dataclass(frozen=True)
 class _Scorers:
     """The scorer and the stage of the problem, for one choice of its parameters."""
@@ -88,15 +93,17 @@ class _Scorers:
 
     def score(self, candidate: Any, rng: np.random.Generator, context: Context) -> dict[str, Any]:
         """Run the program's search several times, and score it by the lowest rank that it reaches."""
-        random_seed, start = self.search.begin(rng, context)
-        answers = candidate.search.map(self._calls(random_seed, start))
+        turn = self.search.begin(rng, context)
+        answers, pools = zip(
+            *(call.take(candidate, self.shape, self.ring) for call in self._calls(turn)), strict=True
+        )
         results = [scored(verify, to_construction(answer, self.shape, self.ring)) for answer in answers]
         ranks = [result["rank"] for result in results]
         rank = min(ranks)
         # In a tie the last call wins. It went on from the inherited scheme, if there was one, so children
         # carry that search further.
         best = max(index for index in range(len(ranks)) if ranks[index] == rank)
-        self.search.keep(context, random_seed, answers[best])
+        self.search.keep(context, turn, answers[best], rank, pools[best])
 
         random_ranks = ranks[: self.starts]
         share = random_ranks.count(rank) / self.starts
@@ -106,24 +113,22 @@ class _Scorers:
             "feedback": f"{results[best]['feedback']} The random starts reached {sorted(random_ranks)}.",
         }
 
-    def _calls(self, random_seed: int, start: Any) -> list[tuple[Any, ...]]:
-        """Return the arguments of each call to the program's `search`.
+    def _calls(self, turn: Turn) -> list[Turn]:
+        """Return what each call to the program's `search` is given.
 
         The random starts share the time. If there is a scheme to start from, a last call gets half of it.
         """
-        seconds_each = self.search.seconds / self.starts
-        if start is not None:
-            seconds_each /= 2
-        calls = [(self.shape, self.ring, seconds_each, random_seed + i, None) for i in range(self.starts)]
-        if start is not None:
-            calls.append((self.shape, self.ring, self.search.seconds / 2, random_seed, start))
+        seconds = turn.seconds if turn.start is None else turn.seconds / 2
+        calls = [_afresh(turn, seconds / self.starts, number) for number in range(self.starts)]
+        if turn.start is not None:
+            calls.append(replace(turn, seconds=seconds))
         return calls
 
-    def score_small_shape(self, candidate: Any, rng: np.random.Generator) -> Any:
+    def score_small_shape(self, candidate: Any, rng: np.random.Generator, context: Context) -> Any:
         """Return the rank that one short search reaches on the small shape."""
         seconds = min(SMALL_SHAPE_SECONDS, self.search.seconds)
-        random_seed = int(rng.integers(2**32))
-        answer = candidate.search(self.small_shape, self.ring, seconds, random_seed, None)
+        turn = _afresh(self.search.begin(rng, context), seconds)
+        answer, _ = turn.take(candidate, self.small_shape, self.ring)
         return scored(verify, to_construction(answer, self.small_shape, self.ring))["rank"]
 
 
@@ -136,6 +141,7 @@ def problem(
     inherit: bool = False,
     start: Path | None = None,
     beyond: bool = False,
+    longest: float | None = None,
 ) -> Problem:
     """Return the problem for one shape and ring. `seconds` is the time for all the `starts` together.
 
@@ -149,7 +155,7 @@ def problem(
         verify(data | {"shape": sides, "ring": ring})  # It must hold for the problem's shape and ring.
         return to_answer(scheme)
 
-    search = Search(seconds, inherit, opening(start, read_start))
+    search = Search(seconds, inherit, opening(start, read_start), longest, minimize=True)
     for side in sides:
         within("shape's every side", side, 1, MAX_SEARCH_SIDE)
     within("starts", starts, 1, MAX_STARTS)
@@ -159,7 +165,7 @@ def problem(
     scorers = _Scorers(sides, ring, starts, search, bonus_above)
     stages = []
     if scorers.small_shape != sides:
-        small_timeout = replace(search, seconds=SMALL_SHAPE_SECONDS).timeout
+        small_timeout = search.timeout_for(SMALL_SHAPE_SECONDS)
         stages.append(Stage(scorers.score_small_shape, timeout=small_timeout, threshold="parent"))
 
     return Problem(

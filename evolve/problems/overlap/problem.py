@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evolve import Context, Invalid, Problem
+from evolve import Invalid, Problem
 from evolve.constructions import (
     ROUNDING,
     Flawed,
@@ -102,26 +102,30 @@ def plot(artifacts: Mapping[str, bytes]) -> str:
     return drawing.steps(f"{len(heights)} steps, greatest overlap {show(greatest, 10)}", panels)
 
 
-def problem(n: int = 200, seconds: float = 1.0, inherit: bool = True, start: Path | None = None) -> Problem:
+def problem(
+    n: int = 200,
+    seconds: float = 1.0,
+    inherit: bool = True,
+    start: Path | None = None,
+    longest: float | None = None,
+) -> Problem:
     """Return the problem. `n` is the suggested number of steps."""
     within("n", n, 1, MAX_STEPS)
 
     def read_start(data: Any) -> Any:
         return np.array(numbers(data, "heights", MAX_STEPS), float)
 
-    search = Search(seconds, inherit, opening(start, read_start))
+    search = Search(seconds, inherit, opening(start, read_start), longest, minimize=True)
 
-    def score(candidate: Any, rng: np.random.Generator, context: Context) -> dict[str, Any]:
-        random_seed, start_heights = search.begin(rng, context)
-        answer = candidate.search(n, seconds, random_seed, start_heights)
+    def appraise(answer: Any) -> tuple[Any, dict[str, Any]]:
         heights = mended(array(answer, "heights", None))
-        search.keep(context, random_seed, heights)
-        return scored(verify, {"direction": "min", "heights": heights})
+        return heights, scored(verify, {"direction": "min", "heights": heights})
 
     return Problem(
         DESCRIPTION.format(n=n, most=MAX_STEPS, rounding=ROUNDING, terms=search.terms),
         seed="seed.py",
-        score=score,
+        score=search.scorer([n], appraise),
+        stages=search.stages([n], appraise),
         minimize=True,
         timeout=search.timeout,
         preload=["scipy.optimize"],
