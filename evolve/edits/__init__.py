@@ -2,12 +2,13 @@
 
 A reply is taken apart in `replies.py`, or in `sections.py` if it may name files. SEARCH/REPLACE blocks are
 applied in `diffs.py`, whole files in `files.py`, Python functions in `functions.py`, and the functions of
-C's family in `braces.py`.
+C's family in `braces.py`. Patches are read in `unified.py`, and applied in `placing.py`.
 
 Scorers import this package too, so what only a reply needs is imported where it is used.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from evolve.core.errors import BadEdit, UsageError
 from evolve.core.records import MAIN, Reply
@@ -29,20 +30,37 @@ def apply_reply(parent: str, reply: Reply) -> str:
     If the reply cannot be applied, raise BadEdit with a reason that the model can act on.
     """
     from evolve.edits.diffs import apply_hunks
-    from evolve.edits.python import MAX_SNIPPETS, apply_code
-    from evolve.edits.replies import find_hunks, find_snippets
+    from evolve.edits.replies import find_hunks
 
     answer = _answer_lines(reply)
     hunks = find_hunks(answer)
-    if hunks:
-        child = apply_hunks(parent, hunks)
-    else:
-        snippets = find_snippets(answer)[-MAX_SNIPPETS:]
-        child = apply_code(parent, snippets)
+    child = apply_hunks(parent, hunks) if hunks else _apply_patch_or_code(parent, answer)
     _check_size(child, "child")
     check_frozen(parent, child)
     _check_syntax(child)
     return child
+
+
+def _apply_patch_or_code(parent: str, answer: list[str]) -> str:
+    """Apply an answer that has no SEARCH/REPLACE block.
+
+    A patch is taken for a mere illustration if new versions of the program's code come after it.
+    """
+    from evolve.edits.programs import apply_sections
+    from evolve.edits.python import MAX_SNIPPETS, apply_code
+    from evolve.edits.replies import NOT_CODE, find_snippets
+    from evolve.edits.sections import find_sections
+
+    sections = find_sections(answer, {MAIN: parent})
+    patch = [section for section in sections if section.is_from_patch]
+    if not patch:
+        return apply_code(parent, find_snippets(answer)[-MAX_SNIPPETS:])
+    later = sections[sections.index(patch[-1]) + 1 :]
+    snippets = [section.code for section in later if section.language not in NOT_CODE]
+    if any("def " in code for code in snippets):
+        with suppress(BadEdit):
+            return apply_code(parent, snippets[-MAX_SNIPPETS:])
+    return apply_sections({MAIN: parent}, patch)[MAIN]
 
 
 def apply_to_files(parent: Mapping[str, str], reply: Reply) -> dict[str, str]:

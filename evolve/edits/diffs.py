@@ -45,7 +45,7 @@ def _without_c_comment(line: str) -> str:
     return _without_spacing(without_comments(line))
 
 
-def _normalizers(python: bool) -> tuple[Normalizer, ...]:
+def normalizers(python: bool) -> tuple[Normalizer, ...]:
     """Return the ways to compare lines, from the strictest on. The first that finds a match decides."""
     without_comment = _without_python_comment if python else _without_c_comment
     return str.rstrip, _without_spacing, without_comment
@@ -66,8 +66,8 @@ def apply_hunk(source: str, hunk: Hunk, number: int, python: bool = True) -> str
     if not quoted:
         raise _bad_search(number, "is empty")
     lines = lines_of(source)
-    for normalize in _normalizers(python):
-        if matches := _find(lines, hunk.search, normalize):
+    for normalize in normalizers(python):
+        if matches := find_matches(lines, hunk.search, normalize):
             match = _only_match(matches, lines, number)
             replacement = _replacement(hunk, lines[match.start : match.stop], normalize)
             return text_of(with_lines_replaced(lines, match, replacement))
@@ -77,10 +77,10 @@ def apply_hunk(source: str, hunk: Hunk, number: int, python: bool = True) -> str
 def closeness(source: str, hunk: Hunk, python: bool) -> int:
     """Return how exactly the hunk quotes the source. It is 0 for no match, and 1 for a part of a line."""
     lines = lines_of(source)
-    normalizers = _normalizers(python)
-    for leniency, normalize in enumerate(normalizers):
-        if _find(lines, hunk.search, normalize):
-            return 1 + len(normalizers) - leniency
+    ways = normalizers(python)
+    for leniency, normalize in enumerate(ways):
+        if find_matches(lines, hunk.search, normalize):
+            return 1 + len(ways) - leniency
     quoted = _quoted_text(hunk)
     return 1 if quoted and quoted in source else 0
 
@@ -97,7 +97,7 @@ def _ambiguous_search(number: int) -> BadEdit:
     return _bad_search(number, "matches more than once; quote more lines around it")
 
 
-def _find(lines: list[str], search: list[str], normalize: Normalizer) -> list[range]:
+def find_matches(lines: list[str], search: list[str], normalize: Normalizer) -> list[range]:
     """Return the indices of each run of lines that matches `search` once both are normalized."""
     wanted = [line for line in map(normalize, search) if line]
     if not wanted:
@@ -153,14 +153,14 @@ def _replacement(hunk: Hunk, matched: list[str], normalize: Normalizer) -> list[
 
     # Where only the SEARCH half is misindented, the REPLACE half is right as it stands.
     first_new_line = next((line for line in trimmed.replace if line.strip()), "")
-    new_indent = _indent(first_new_line)
-    if new_indent == _indent(matched[0]) and new_indent != _indent(quoted_lines[0]):
+    new_indent = indent_of(first_new_line)
+    if new_indent == indent_of(matched[0]) and new_indent != indent_of(quoted_lines[0]):
         return trimmed.replace
 
     # The pairs are reversed so that the first line with a given indentation decides what it stands for.
     pairs = list(zip(quoted_lines, actual_lines, strict=True))
-    actual_indents = {_indent(quoted): _indent(actual) for quoted, actual in reversed(pairs)}
-    return [_reindent(line, actual_indents) for line in trimmed.replace]
+    actual_indents = {indent_of(quoted): indent_of(actual) for quoted, actual in reversed(pairs)}
+    return [reindent(line, actual_indents) for line in trimmed.replace]
 
 
 def _without_blank_edges(hunk: Hunk) -> Hunk:
@@ -178,11 +178,11 @@ def _without_blank_edges(hunk: Hunk) -> Hunk:
     return Hunk(search, replace)
 
 
-def _indent(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: indent_width(line)]
 
 
-def _reindent(line: str, actual_indents: dict[str, str]) -> str:
+def reindent(line: str, actual_indents: dict[str, str]) -> str:
     """Change the line's indentation from the model's to the program's.
 
     `actual_indents` maps each indentation that the SEARCH half used to the one that the program has there.

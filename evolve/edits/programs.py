@@ -1,6 +1,7 @@
 """Apply a reply to a program that has several files, or that is not in Python."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
@@ -11,10 +12,12 @@ from evolve.edits.blocks import MARKER, editable, lines_of, text_of, with_lines_
 from evolve.edits.diffs import MAX_HUNKS, apply_hunk, closeness
 from evolve.edits.files import CHANGES_FROZEN_TEXT, apply_file
 from evolve.edits.languages import has_braces, is_code, is_python, language
+from evolve.edits.placing import Cursor, apply_patch_hunk
 from evolve.edits.python import MAX_SNIPPETS, apply_code
 from evolve.edits.replies import NOT_CODE, Hunk, find_snippets
 from evolve.edits.sections import Section, find_sections
 from evolve.edits.syntax import naming_file
+from evolve.edits.unified import PatchHunk
 
 # The first group is the name of a function or a class, and the second that of a top-level variable.
 _PYTHON_DEFINITION = re.compile(r"^(?:[ \t]*(?:async +)?def +|class +)(\w+)|^(\w+) *=", re.MULTILINE)
@@ -26,6 +29,11 @@ def apply_answer(parent: Mapping[str, str], answer: list[str]) -> dict[str, str]
     sections = find_sections(answer, parent)
     if not sections:
         sections = [Section(None, code=code) for code in find_snippets(answer) if code.strip()]
+    return apply_sections(parent, sections)
+
+
+def apply_sections(parent: Mapping[str, str], sections: list[Section]) -> dict[str, str]:
+    """Return the files with these parts of a reply applied."""
     if len(sections) > MAX_HUNKS:
         raise BadEdit(f"the reply has more than the limit of {MAX_HUNKS} blocks")
 
@@ -49,21 +57,23 @@ def apply_answer(parent: Mapping[str, str], answer: list[str]) -> dict[str, str]
 def _apply_hunks(files: dict[str, str], sections: list[Section]) -> list[str]:
     """Apply each SEARCH/REPLACE block to `files`, and return the name of the file that each one changed."""
     edited: list[str] = []
+    cursors: defaultdict[str, Cursor] = defaultdict(Cursor)
     for section in sections:
         if section.hunk is None:
             continue
         number = len(edited) + 1
-        if section.name:
+        # A patch for a program's only file may call that anything, such as "original".
+        if section.name and not (section.is_from_patch and len(files) == 1):
             name = _resolve_name(section.name, files)
         else:
             previous = edited[-1] if edited else None
             name = _file_quoted_by(section.hunk, number, files, previous)
-        files[name] = _text_after_hunk(name, section.hunk, number, files)
+        files[name] = _text_after_hunk(name, section.hunk, number, files, cursors[name])
         edited.append(name)
     return edited
 
 
-def _text_after_hunk(name: str, hunk: Hunk, number: int, files: Mapping[str, str]) -> str:
+def _text_after_hunk(name: str, hunk: Hunk, number: int, files: Mapping[str, str], cursor: Cursor) -> str:
     """Return the file's new text. A hunk with an empty SEARCH half fills a file that is new or blank."""
     search_is_empty = not "".join(hunk.search).strip()
     if name not in files:
@@ -71,9 +81,11 @@ def _text_after_hunk(name: str, hunk: Hunk, number: int, files: Mapping[str, str
             raise BadEdit(f"{clip(name, 200)} is not one of the files that may change")
         _check_new_file(name, files)
         return text_of(hunk.replace)
-    if search_is_empty and not files[name].strip():
-        return text_of(hunk.replace)
     with naming_file(name):
+        if isinstance(hunk, PatchHunk):
+            return apply_patch_hunk(files[name], hunk, number, is_python(name), cursor)
+        if search_is_empty and not files[name].strip():
+            return text_of(hunk.replace)
         return apply_hunk(files[name], hunk, number, is_python(name))
 
 

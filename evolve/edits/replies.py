@@ -20,6 +20,7 @@ FENCE_LINE = re.compile(r"(?P<ticks>`{3,}+|~{3,}+) *+(?P<language>[^`\s]*+)[^`]*
 _CONTENT_INDENT = 4  # A fence line that is indented this much further than the opening one is content.
 # A fence in one of these languages holds a command, output or data that explains the answer.
 NOT_CODE = {"bash", "sh", "shell", "console", "json", "output", "yaml", "toml", "math", "latex"}
+PATCH_LANGUAGES = ("diff", "patch", "udiff")
 _STARTS_LIKE_PYTHON = re.compile(r'(async +)?def |class |import |from \S+ import |@|#|"""|[\w.]+ *[:=]')
 
 
@@ -42,6 +43,8 @@ class Fence:
 
     def is_closed_by(self, fence_line: re.Match[str], indent: int) -> bool:
         """Return whether this match of FENCE_LINE, on a line with this indentation, ends the fence."""
+        if self.language in PATCH_LANGUAGES and indent == self.indent + 1:
+            return False  # It is a line of context.
         return (
             fence_line["ticks"].startswith(self.ticks)
             and not fence_line["language"]

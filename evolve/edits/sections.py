@@ -1,7 +1,7 @@
-"""Split a reply into its SEARCH/REPLACE blocks and its fenced code, each with the file that it is for."""
+"""Split a reply into its SEARCH/REPLACE blocks, its patches and its fenced code, each with its file."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,6 +18,7 @@ from evolve.edits.replies import (
     no_replace_line,
     no_search_line,
 )
+from evolve.edits.unified import is_patch, read_patch, with_patches_fenced
 
 # A heading is a line that holds only a name, in whatever decoration.
 _HEADING = re.compile(
@@ -43,23 +44,25 @@ _MARKDOWN = ("md", "markdown")
 
 @dataclass(frozen=True)
 class Section:
-    """A part of a reply, which is either a SEARCH/REPLACE block or a piece of code."""
+    """A part of a reply, which is a SEARCH/REPLACE block, a hunk of a patch, or a piece of code."""
 
     name: str | None  # The file's name as the reply wrote it, if it gave one.
     hunk: Hunk | None = None
     code: str = ""
     language: str = ""  # The language that the code's fence names.
+    is_from_patch: bool = False
 
 
-def find_sections(lines: list[str], files: Collection[str]) -> list[Section]:
-    """Return the SEARCH/REPLACE blocks and the fenced code, in order. `files` has the program's names."""
-    return _SectionReader(lines, files).read()
+def find_sections(lines: list[str], files: Mapping[str, str]) -> list[Section]:
+    """Return the sections of a reply to a program with these files, in order."""
+    has_blocks = any(map(ends_hunk, lines))  # What a block quotes may look like a patch.
+    return _SectionReader(lines if has_blocks else with_patches_fenced(lines), files).read()
 
 
 class _SectionReader:
     """A reader that goes through a reply line by line, and remembers the last file name that it saw."""
 
-    def __init__(self, lines: list[str], files: Collection[str]) -> None:
+    def __init__(self, lines: list[str], files: Mapping[str, str]) -> None:
         self._lines = lines
         self._files = files
         self._fence_lines: dict[int, re.Match[str]] = {}  # The key is the line's index.
@@ -168,11 +171,18 @@ class _SectionReader:
         self._fence = None
         if self._fence_has_hunks or not fence.lines:
             return
-        if fence.language in ("diff", "patch") or fence.lines[0].startswith(("--- ", "diff --git ")):
-            self._sections += _read_unified_diff(fence.lines, self._name)
+        if is_patch(fence):
+            self._add_patch(fence)
         else:
             self._sections.append(self._code_section(fence))
         self._name = None
+
+    def _add_patch(self, fence: Fence) -> None:
+        for patch in read_patch(fence, self._name, self._files):
+            if patch.is_new:
+                self._sections.append(Section(patch.name, code=patch.new_text, is_from_patch=True))
+            else:
+                self._sections += [Section(patch.name, hunk, is_from_patch=True) for hunk in patch.hunks]
 
     def _code_section(self, fence: Fence) -> Section:
         """Return the fence's code. If no name came before it, a comment on its first line may give one."""
@@ -198,30 +208,3 @@ class _SectionReader:
         if name in self._files or name == "Makefile" or is_code(name) or _LOOKS_LIKE_PATH.fullmatch(name):
             return name
         return None
-
-
-def _read_unified_diff(lines: list[str], name: str | None) -> list[Section]:
-    """Return a section for each hunk of a unified diff, such as coding agents write.
-
-    The line numbers in such a diff are seldom right, so they are not used.
-    """
-    sections: list[Section] = []
-    hunk: Hunk | None = None
-    for line, next_line in pairwise([*lines, ""]):
-        sign = line[:1]
-        if line.startswith("diff --git ") or (line.startswith("--- ") and next_line.startswith("+++ ")):
-            hunk = None  # The header of another file begins.
-        elif line.startswith("+++ ") and hunk is None:
-            path, _, _ = line.removeprefix("+++ ").partition("\t")
-            name = path.strip().removeprefix("b/")
-        elif line.startswith("@@") or (hunk is None and sign in ("+", "-", " ")):
-            hunk = Hunk([], [])
-            sections.append(Section(name, hunk))
-        if hunk is None:
-            continue
-        is_context = sign in ("", " ")
-        if is_context or sign == "-":
-            hunk.search.append(line[1:])
-        if is_context or sign == "+":
-            hunk.replace.append(line[1:])
-    return sections
