@@ -133,7 +133,8 @@ def plot(artifacts: Mapping[str, bytes]) -> str:
     steps = len(heights)
     total = sum(heights)
     function = np.array([float(2 * steps * height / total) for height in heights])
-    convolution = np.convolve(function, function) / (2 * steps)
+    spectrum = np.fft.rfft(function, 2 * steps - 1)
+    convolution = np.fft.irfft(spectrum**2, 2 * steps - 1) / (2 * steps)
     panels = {"f on [-1/4, 1/4]": function, "f * f on [-1/2, 1/2]": convolution}
     return drawing.steps(f"{steps} steps, scaled to an integral of 1", panels)
 

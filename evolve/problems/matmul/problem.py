@@ -1,7 +1,9 @@
 """Matrix multiplication in few multiplications: low-rank decompositions of its tensor."""
 
+import math
 import re
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +20,8 @@ MAX_SEARCH_SIDE = 8
 MAX_STARTS = 1000
 RELIABILITY_BONUS = 0.01  # The score is this much below the rank if every random start reaches that rank.
 SMALL_SHAPE_SECONDS = 0.05
+SEEDS = {"flips": "seed.py", "numeric": "seed_numeric.py", "learned": "seed_learned.py"}
+MAX_LEARNED_PRODUCTS = 27  # The network reads the whole tensor, which has the square of this many entries.
 COEFFICIENTS = {
     "Z": "integers",
     "Z2": "integers, and the sums are taken modulo 2",
@@ -132,12 +136,22 @@ class _Scorers:
         return scored(verify, to_construction(answer, self.small_shape, self.ring))["rank"]
 
 
+def _check_that_it_can_learn(shape: Shape) -> None:
+    if find_spec("torch") is None:
+        raise UsageError("The method learned needs torch; install it, as in pip install '.[local]'.")
+    if math.prod(shape) > MAX_LEARNED_PRODUCTS:
+        raise UsageError(
+            f"The method learned takes shapes whose sides multiply to at most {MAX_LEARNED_PRODUCTS}, "
+            f"so use the method flips for {_show_shape(shape)}."
+        )
+
+
 def problem(
     shape: tuple[int, int, int] | str = "3,3,3",
     ring: Literal["Z", "Z2", "Q", "C"] = "Z",
-    method: Literal["flips", "numeric"] = "flips",
-    seconds: float = 1.0,
-    starts: int = 4,
+    method: Literal["flips", "numeric", "learned"] = "flips",
+    seconds: float | None = None,
+    starts: int | None = None,
     inherit: bool = False,
     start: Path | None = None,
     beyond: bool = False,
@@ -149,6 +163,14 @@ def problem(
     record. `beyond` keeps the bonus there too, for a search that aims past the record.
     """
     sides = parse_shape(shape)
+    is_learned = method == "learned"
+    # A network needs a while to learn anything, so its time is longer and is not shared out.
+    if seconds is None:
+        seconds = 20.0 if is_learned else 1.0
+    if starts is None:
+        starts = 1 if is_learned else 4
+    if is_learned:
+        _check_that_it_can_learn(sides)
 
     def read_start(data: Any) -> Any:
         scheme = read_scheme(data)
@@ -172,11 +194,13 @@ def problem(
         DESCRIPTION.format(
             shape=sides, ring=ring, coefficients=COEFFICIENTS[ring], starts=starts, terms=search.terms
         ),
-        seed="seed.py" if method == "flips" else "seed_numeric.py",
+        seed=SEEDS[method],
         score=scorers.score,
         minimize=True,
         timeout=search.timeout,
         stages=stages,
+        preload=["torch", "torch._dynamo"] if is_learned else [],  # Every optimiser imports torch._dynamo.
+        gpus=1 if is_learned and Path("/dev/nvidiactl").exists() else 0,
         verify=verify,
         best_known=known,
         version=1,

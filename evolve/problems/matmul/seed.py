@@ -12,6 +12,7 @@ import functools
 import itertools
 import math
 import random
+import shutil
 import subprocess
 import tempfile
 import time
@@ -199,6 +200,8 @@ int walk(uint64_t *terms, int rank, int cyclic, int64_t flips, int64_t patience,
 @functools.cache
 def compiled():
     """Compile the walk, and return it as a function."""
+    if not shutil.which("cc"):
+        raise RuntimeError("This seed needs the C compiler cc. Install it, or use --set method=numeric.")
     with tempfile.TemporaryDirectory() as folder:
         command = ["cc", "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/walk.so"]
         subprocess.run(command, input=WALK, text=True, check=True)
