@@ -128,6 +128,8 @@ def test_fixed_files_cannot_be_swapped_even_for_a_moment(pools, mode):
         f"cp tests/check.sh was; {forge}; cat was > tests/check.sh",
         f"mv tests/check.sh was && {forge}; mv was tests/check.sh",
         f"mv tests was; mkdir tests; {forge}; rm -r tests; mv was tests",
+        f"rm -r tests && mkdir tests; {forge}",
+        "rm tests/check.sh; sh tests/check.sh",
         "mv answers.txt was; echo forged > answers.txt; cat answers.txt; mv was answers.txt",
     ):
         script = f"try:\n result = run({attack!r}).stdout\nexcept Exception:\n pass"

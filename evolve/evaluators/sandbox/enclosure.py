@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +45,7 @@ class Plan:
     repository: str  # The path of the seed, if that is a folder.
     fixed: list[str]  # The fixtures, which are the files in that folder that a candidate may only read.
     tools: bool  # Whether a scorer may run commands.
+    toolchain: Sequence[str] = ()  # Further paths that a candidate may read where they are.
 
 
 class Sandbox:
@@ -67,6 +68,7 @@ class Sandbox:
         self._has_network = plan.loopback and isolated
         # Tools and peers' evaluators write to /tmp by name. Only namespaces can give them their own.
         self._has_own_tmp = plan.tools and isolated
+        self._is_overlay = False  # Whether the present scratch folder is an overlay on the fixtures.
 
         hidden = [Path(path) for path in plan.hidden]
         wanted = _wanted_paths(plan, hidden)
@@ -147,10 +149,13 @@ class Sandbox:
             self.scratch = self._home / f"scratch-{number}"
 
     def make_scratch(self) -> None:
-        """Make a scratch folder that holds only links to the granted files."""
+        """Make a scratch folder with links to the granted files. An overlay has the fixtures as well."""
         if self.isolated:
             size = _with_headroom(self.plan.limits.disk) + _SPARE_DISK
-            namespaces.mount_scratch(size, _with_headroom(scratch.MAX_FILES))
+            files = _with_headroom(scratch.MAX_FILES)
+            self._is_overlay = bool(self.plan.fixed) and namespaces.mount_scratch_over_fixtures(size, files)
+            if not self._is_overlay:
+                namespaces.mount_scratch(size, files)
         else:
             self.scratch.mkdir(mode=0o700)
         if self._has_own_tmp:
@@ -164,7 +169,9 @@ class Sandbox:
             link.symlink_to(path)
 
     def add_fixtures(self) -> None:
-        """Mount or link each fixture into the scratch folder."""
+        """Mount or link each fixture into the scratch folder, unless they show through it."""
+        if self._is_overlay:
+            return
         if self.plan.fixed and not self.isolated and not self._lane_fixtures.exists():
             shutil.copytree(self._fixtures, self._lane_fixtures, symlinks=True)
         for name in self.plan.fixed:
@@ -192,7 +199,7 @@ class Sandbox:
         The links to granted files are sealed only for commands, which share a folder. A lone candidate
         that replaces such a link deceives only itself.
         """
-        names = list(self.plan.fixed)
+        names = [] if self._is_overlay else list(self.plan.fixed)
         if for_commands:
             names += self.plan.granted
         return fixtures.Seal(self.scratch, names)
@@ -200,6 +207,8 @@ class Sandbox:
     def changed_file(self, seal: fixtures.Seal) -> str | None:
         """Return the name of a sealed file that was changed, if any. Call it once the candidate is dead."""
         name = seal.changed_file()
+        if self._is_overlay:
+            return name or fixtures.changed_under_overlay(self._fixtures, namespaces.WRITTEN, self.scratch)
         if name and not self.isolated:
             scratch.remove(self._lane_fixtures)  # The next candidate gets a fresh copy.
         return name
@@ -211,6 +220,8 @@ class Sandbox:
         if self._has_own_tmp:
             namespaces.unmount(namespaces.TMP)
         namespaces.unmount(self.scratch)
+        if self._is_overlay:
+            namespaces.unmount(namespaces.LAYERS)
 
     def enter(self, lane: socket.socket | None = None) -> None:
         """Confine this process, which is a new fork of a lane, for good.
@@ -278,6 +289,7 @@ def _wanted_paths(plan: Plan, hidden: list[Path]) -> list[Path]:
     """Return the paths that a candidate needs to read, before the hidden ones are taken out of them."""
     wanted = roots.for_python(hidden)
     wanted += map(Path, plan.granted.values())
+    wanted += map(Path, plan.toolchain)
     if plan.devices:
         wanted += roots.for_gpus()
     if plan.tools:

@@ -1,12 +1,14 @@
 """Fixtures: the files of a seed folder that a candidate finds beside its own, and must leave as they are.
 
-They are copied once for each worker. They are then mounted or hard-linked into each scratch folder, since
+They are copied once for each worker. Each scratch folder is then an overlay on that copy, which costs the
+same however many there are. Where there can be no overlay they are mounted or hard-linked one by one, since
 a symbolic link would lead a script's imports away from the candidate's code.
 """
 
 import os
 import select
 import shutil
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -36,6 +38,28 @@ def large_files(seed_folder: Path, names: Iterable[str]) -> list[Path]:
 
 def _is_large(file: Path) -> bool:
     return file.lstat().st_size > _LARGEST_COPY
+
+
+def changed_under_overlay(original: Path, written: Path, seen: Path) -> str | None:
+    """Return the name of a fixture that was written, removed or moved, even if it was put back.
+
+    `seen` is an overlay of `written` on `original`. Any such change leaves an entry in `written`, which
+    cannot be taken away through the overlay. So only the folders in which something was written are read.
+    """
+    fixed_names = set(os.listdir(original))
+    missing = fixed_names.difference(os.listdir(seen))
+    if missing:
+        return min(missing)
+    for name in sorted(fixed_names.intersection(os.listdir(written))):
+        if not _is_real_folder(original / name) or not _is_real_folder(written / name):
+            return name
+        if changed := changed_under_overlay(original / name, written / name, seen / name):
+            return f"{name}/{changed}"
+    return None
+
+
+def _is_real_folder(path: Path) -> bool:
+    return stat.S_ISDIR(path.lstat().st_mode)
 
 
 class Seal:

@@ -28,6 +28,8 @@ TERMINALS = Path("/dev/pts")
 # A lane can enter /.fork_server, and a candidate cannot.
 FULL_PROC = "/.fork_server/proc"  # The watch reads this /proc, which shows a process that hides from ptrace.
 FIXTURES = Path("/.fork_server/fixtures")
+LAYERS = Path("/.fork_server/layers")
+WRITTEN = LAYERS / "written"  # If the scratch folder is an overlay, all that is written in it goes here.
 
 _LANE_NAMESPACES = libc.CLONE_NEWNS | libc.CLONE_NEWPID | libc.CLONE_NEWNET | libc.CLONE_NEWIPC
 _REMOUNT_READ_ONLY = MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID
@@ -90,7 +92,7 @@ def build_root(
     for path in writable:
         _bind(path, in_root(path))
 
-    for folder in (SCRATCH, TMP, TERMINALS, "/proc", FULL_PROC):
+    for folder in (SCRATCH, TMP, TERMINALS, "/proc", FULL_PROC, LAYERS):
         in_root(folder).mkdir(exist_ok=True)
     _mount_proc(in_root("/proc"), in_root(FULL_PROC), MS_RDONLY)
     in_root(FULL_PROC).parent.chmod(0)  # Only a process that still has its capabilities can enter.
@@ -175,9 +177,27 @@ def _mount_points() -> list[str]:
     return [re.sub(r"\\(\d{3})", lambda escape: chr(int(escape[1], 8)), point) for point in escaped_points]
 
 
-def mount_scratch(size: int, files: int) -> None:
+def mount_scratch(size: int, files: int, folder: Path = SCRATCH) -> None:
     """Mount an empty scratch folder in memory, with room for this many bytes and files."""
-    _mount("tmpfs", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, f"size={size},nr_inodes={files},mode=700")
+    _mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, f"size={size},nr_inodes={files},mode=700")
+
+
+def mount_scratch_over_fixtures(size: int, files: int) -> bool:
+    """Mount a scratch folder through which the fixtures show, and return whether this machine could."""
+    # An overlay keeps its notes in extended attributes, which a tmpfs has only from this version on.
+    if _kernel_version() < (6, 6):
+        return False
+    mount_scratch(size, files, LAYERS)
+    work = LAYERS / "work"
+    work.mkdir()
+    WRITTEN.mkdir(mode=0o700)
+    options = f"lowerdir={FIXTURES},upperdir={WRITTEN},workdir={work},userxattr"
+    try:
+        _mount("overlay", SCRATCH, "overlay", MS_NOSUID | MS_NODEV, options)
+    except OSError:
+        unmount(LAYERS)
+        return False
+    return True
 
 
 def mount_terminals() -> None:
