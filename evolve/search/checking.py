@@ -108,9 +108,10 @@ class Checker:
 
     async def _check_score_repeats(self, first: Evaluation) -> str | None:
         """Score the seed a second time, and return a warning if that shows the problem to be noisy."""
+        if self.spec.verify and CONSTRUCTION in first.artifacts:
+            return None  # A construction is checked exactly, however long and lucky its search was.
         second = await self._score_seed(Purpose.CHECK, "score")
-        is_construction = self.spec.verify and CONSTRUCTION in first.artifacts
-        if is_construction or not varies([first.score, second.score], first.score or 0.0):
+        if not varies([first.score, second.score], first.score or 0.0):
             return None
         return (
             f"The seed scored {first.score!r} and then {second.score!r}, so the problem is treated as noisy."
