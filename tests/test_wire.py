@@ -141,10 +141,10 @@ def test_a_header_that_promises_billions_of_items_is_refused(padding):
 
 
 def test_too_many_containers_are_refused(monkeypatch):
-    monkeypatch.setattr(wire, "MAX_CONTAINERS", 100)
-    assert wire.decode(wire.encode([[]] * 99)) == [[]] * 99
-    with pytest.raises(wire.Refused, match="limit of 100"):
-        wire.decode(wire.encode([[]] * 100))
+    monkeypatch.setattr(wire, "MAX_CONTAINERS", 300)
+    assert wire.decode(wire.encode([[]] * 299)) == [[]] * 299
+    with pytest.raises(wire.Refused, match="limit of 300"):
+        wire.decode(wire.encode([[]] * 300))
 
 
 def boxed(value, dtype):

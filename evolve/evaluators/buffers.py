@@ -97,7 +97,7 @@ def _current_gpu() -> int:
     return int(torch.cuda.current_device())
 
 
-def _allocate(size: int, device: str) -> tuple[int, int]:
+def allocate(size: int, device: str) -> tuple[int, int]:
     """Allocate memory that can be shared, and return its file descriptor and its size after rounding up."""
     if device == "cuda":
         return cuda.allocate(size, _current_gpu())
@@ -144,7 +144,7 @@ class Lender:
 
     def _new_buffer(self, size: int, device: str) -> MappedBuffer:
         """Allocate a buffer and give it a number. Its descriptor is closed once nothing uses it."""
-        descriptor, size = _allocate(size, device)
+        descriptor, size = allocate(size, device)
         try:
             buffer = MappedBuffer(descriptor, size, device)
         except BaseException:

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import Any
 from evolve.core.problem import Crashed
 from evolve.core.records import MAIN
 from evolve.core.text import clip
-from evolve.evaluators import cuda, handles, wire
+from evolve.evaluators import buffers, cuda, handles, mailbox, wire
 from evolve.evaluators.confined import (
     KILLED_ITS_LANE,
     NO_REPORT,
@@ -27,7 +28,7 @@ from evolve.evaluators.sandbox.protocol import CANDIDATE, PROGRAM
 from evolve.evaluators.seed_objects import SeedObjects
 
 _MAX_ERROR = 4000  # A candidate's traceback is clipped to this many characters.
-_REPLY_DEPTH = 2  # A result lies inside the list of results, which lies inside the reply.
+_FIRST_CHUNK = 2**12  # Most replies are short, and a large buffer is slow to get.
 _REPLY_CHUNK = 2**18
 _OUTPUT_CHUNK = 2**16
 _GARBLED = "The program wrote to its connection."
@@ -38,11 +39,15 @@ class Candidate:
 
     def __init__(self, process: "CandidateProcess") -> None:
         object.__setattr__(self, "program", Reference(process, PROGRAM, "program"))
+        object.__setattr__(self, "functions", {})
 
     def __getattribute__(self, name: str) -> Any:
-        if name.startswith("__") and name.endswith("__"):
-            return object.__getattribute__(self, name)
-        return Function(object.__getattribute__(self, "program"), name)
+        functions = object.__getattribute__(self, "functions")
+        if name not in functions:
+            if name.startswith("__") and name.endswith("__"):
+                return object.__getattribute__(self, name)
+            functions[name] = Function(object.__getattribute__(self, "program"), name)
+        return functions[name]
 
 
 def process_of(candidate: Any) -> "CandidateProcess":
@@ -64,6 +69,10 @@ class CandidateProcess(ConfinedCode):
         self._frozen = False
         # These are the numbers of the buffers that the candidate has been given.
         self._lent: set[int] = set()
+        self._needed: set[int] = set()  # The arguments of the current request lie in these buffers.
+        self._encoder = wire.Encoder(self._locate, partial(handles.refer, self))
+        self._mailbox: mailbox.Mailbox | None = None
+        self._schedule = mailbox.Schedule()
         self._lock = threading.Lock()
         self._references = handles.References(self)
         self.calls_made = 0  # This counts all that may have changed the candidate's objects.
@@ -107,15 +116,20 @@ class CandidateProcess(ConfinedCode):
     ) -> list[Any]:
         """Call a function of the program, or a method of an object, once for each list of arguments."""
         self.calls_made += 1
-        results = self._request(["call", number, name, calls, keywords, gives_object])
+        results = self._request(["call", number, name, calls, keywords, gives_object], wrappers=2)
         if type(results) is not list or len(results) != len(calls):
             raise self.garbled()
         return results
 
+    def call_once(self, request: list[Any]) -> Any:
+        """Make one call, which is an object's number, a function's name and then the arguments."""
+        self.calls_made += 1
+        return self._request(request, wrappers=1)
+
     def operate(self, number: int, operation: str, arguments: list[Any]) -> Any:
         """Return the result of an operation on an object, such as "len". It may be ABSENT."""
         self.calls_made += 1
-        match self._request(["operate", number, operation, arguments]):
+        match self._request(["operate", number, operation, arguments], wrappers=2):
             case []:
                 return ABSENT
             case [result]:
@@ -124,7 +138,7 @@ class CandidateProcess(ConfinedCode):
 
     def read(self, number: int, name: str) -> Any:
         """Return [value] for an attribute of an object, [] for a method, and None if there is neither."""
-        return self._request(["read", number, name])
+        return self._request(["read", number, name], wrappers=2)
 
     def crashed(self, error: str) -> Crashed:
         """Return the exception for a fault of the program's that it survives."""
@@ -134,12 +148,16 @@ class CandidateProcess(ConfinedCode):
         """End a candidate whose answer has the wrong form, and return the exception that says so."""
         return self._stop(_GARBLED)
 
-    def _request(self, request: list[Any]) -> Any:
+    def _request(self, request: list[Any], wrappers: int) -> Any:
+        """Return the candidate's answer. A result lies within `wrappers` lists, counting the reply itself."""
         with self._lock:
-            self._require_running()
+            if self._stop_reason or not self._lane:
+                self._require_running()
             if self._frozen:
                 raise RuntimeError("a frozen candidate cannot answer; call context.thaw(candidate) first")
-            return self._ask(request)
+            if self._references.dropped:
+                request = ["release", self._references.take_dropped(), request]
+            return self._ask(request, wrappers)
 
     def _resolve(self, number: int, type_name: str | None) -> handles.Handle:
         if number <= PROGRAM or type_name is None:
@@ -198,6 +216,7 @@ class CandidateProcess(ConfinedCode):
             self._connection.close()
             os.close(self._output_pipe)
             self._lane = None
+            self._mailbox = None
             self._note_breach(report)
         return report.status
 
@@ -218,83 +237,130 @@ class CandidateProcess(ConfinedCode):
             raise self._stop()
         return answer
 
-    def _ask(self, request: list[Any]) -> Any:
+    def _ask(self, request: list[Any], wrappers: int = 1) -> Any:
         """Send the candidate a request, and return the value in its reply. Raise Crashed if there is none."""
+        self._needed.clear()
         try:
-            self._send(request)
-            depth = self.setup.limits.depth + _REPLY_DEPTH
-            reply = wire.decode(self._receive(), depth, resolve=self._resolve)
+            message = self._encoder.encode(request)
+        except wire.Refused as refusal:
+            reason = str(refusal) or "it is nested too deeply"
+            raise TypeError(f"An argument cannot be sent: {reason}") from None
+        limits = self.setup.limits
+        try:
+            data = self._exchange(message)
+            if len(data) > limits.result:
+                raise self._stop_at_limit("result")
+            reply = wire.decode(data, limits.depth + wrappers, None, self._resolve)
         except (EOFError, ConnectionError):
             raise self._stop() from None
+        except mailbox.Garbled:
+            raise self.garbled() from None
         except wire.TooDeep:
             reply = ["depth", None]
         except wire.Refused as refusal:
             raise self._stop(f"The result was refused: {refusal}.") from None
         match reply:
-            case [str("value"), value]:
+            case [kind, value] if type(kind) is str and kind == "value":  # A class pattern would be slower.
                 return value
             case [str("error"), str(error)]:
                 raise self._crashed(clip(error, _MAX_ERROR))
             case [str("depth"), None]:
                 raise self._stop_at_limit("depth")
-        raise self._stop(_GARBLED)
+        raise self.garbled()
 
-    def _send(self, request: list[Any]) -> None:
-        """Send a request, after lending the candidate the shared buffers in which its arguments lie."""
+    def _locate(self, value: Any) -> list[Any] | None:
+        """Return where an argument lies in a shared buffer, if it does, and note the need of it."""
         lender = self.setup.lender
-        needed_buffers: set[int] = set()
+        place = lender.locate(value) if lender.descriptors else None
+        if place:
+            self._needed.add(place[0])
+        return place
 
-        def locate(value: Any) -> list[Any] | None:
-            place = lender.locate(value)
-            if place:
-                needed_buffers.add(place[0])
-            return place
+    def _exchange(self, message: bytes) -> bytes | bytearray:
+        """Send a request by the mailbox if that is likely to be quicker, and return the reply."""
+        # What is lent goes by the socket, and the request must not overtake it.
+        has_lent = (self._needed or self._lent) and self._lend()
+        if (
+            self.calls_made >= self._schedule.rests_until
+            and len(message) <= mailbox.CAPACITY
+            and not has_lent
+        ):
+            box = self._mailbox or self._open_mailbox()
+            if box:
+                reply = box.post_and_watch(message)
+                return self._sleep_until_reply(box) if reply is None else reply
+        self._connection.sendall(wire.with_length(message))
+        return self._receive()
 
-        try:
-            message = wire.frame(
-                request, locate if lender.descriptors else None, partial(handles.refer, self)
-            )
-        except wire.Refused as refusal:
-            reason = str(refusal) or "it is nested too deeply"
-            raise TypeError(f"An argument cannot be sent: {reason}") from None
-        if needed_buffers or self._lent:
-            cuda.settle()
-            self._lend(needed_buffers)
-        if self._references.dropped:
-            wire.send(self._connection, ["release", self._references.take_dropped()])
-        self._connection.sendall(message)
+    def _open_mailbox(self) -> mailbox.Mailbox | None:
+        """Share a mailbox with the candidate, and return it. If that cannot be done, never try again."""
+        if mailbox.is_usable():
+            descriptor, _ = buffers.allocate(mailbox.SIZE, "cpu")
+            try:
+                box = mailbox.Mailbox(descriptor, self._connection, is_scorer=True, on_ring=self._note_miss)
+                wire.send(self._connection, ["open mailbox"])
+                socket.send_fds(self._connection, [b"!"], [descriptor])
+            finally:
+                os.close(descriptor)
+            if self._receive() == wire.encode(["value", True]):
+                self._mailbox = box
+                return box
+        self._schedule.rests_until = sys.maxsize
+        return None
 
-    def _lend(self, needed_buffers: set[int]) -> None:
-        """Give the candidate those of these buffers that it lacks, and have it drop any that are gone."""
+    def _note_miss(self) -> None:
+        self._schedule.note_miss(self.calls_made)
+
+    def _sleep_until_reply(self, box: mailbox.Mailbox) -> bytes | bytearray:
+        """Return a reply that did not come at once. A long one comes by the socket."""
+        box.set_asleep(True)
+        reply: bytes | bytearray | None = box.take()
+        if reply is None:
+            reply = self._receive(box)
+        box.set_asleep(False)
+        return reply
+
+    def _lend(self) -> bool:
+        """Give the candidate the needed buffers that it lacks, and have it drop any that are gone.
+
+        Return whether that took any message.
+        """
+        cuda.settle()
         descriptors = self.setup.lender.descriptors
         dropped = self._lent - descriptors.keys()
+        lacking = self._needed - self._lent
         if dropped:
             wire.send(self._connection, ["forget", list(dropped)])
-        for number in needed_buffers - self._lent:
+        for number in lacking:
             wire.send(self._connection, ["borrow", number])
             socket.send_fds(self._connection, [b"!"], [descriptors[number]])
-        self._lent = (self._lent - dropped) | needed_buffers
+        self._lent = (self._lent - dropped) | lacking
+        return bool(dropped or lacking)
 
-    def _receive(self) -> bytearray:
-        """Return the bytes of the candidate's reply, and meanwhile read what it prints."""
+    def _receive(self, box: mailbox.Mailbox | None = None) -> bytes | bytearray:
+        """Return the candidate's reply from the socket or from `box`, and meanwhile read what it prints."""
         data = bytearray()
         length: int | None = None  # This is known once the reply's header has arrived.
         while length is None or len(data) < length:
             for descriptor, _ in self._poll.poll():
                 if descriptor == self._output_pipe:
                     self._read_output()
+                    if self._printed_too_much():
+                        raise self._stop_at_limit("output")
                     continue
-                part = self._connection.recv(_REPLY_CHUNK)
+                part = self._connection.recv(_FIRST_CHUNK if length is None else _REPLY_CHUNK)
                 if not part:
                     raise EOFError
                 data += part
-            if length is None and len(data) >= wire.HEADER.size:
+            while length is None and len(data) >= wire.HEADER.size:
                 [length] = wire.HEADER.unpack_from(data)
                 del data[: wire.HEADER.size]
-            if length is not None and length > self.setup.limits.result:
-                raise self._stop_at_limit("result")
-            if self._printed_too_much():
-                raise self._stop_at_limit("output")
+                if length > self.setup.limits.result:
+                    raise self._stop_at_limit("result")
+                if self._mailbox and not length:  # This was a bell.
+                    length = None
+            if box and length is None and not data and (posted := box.take()) is not None:
+                return posted
         return data
 
     def _read_output(self) -> bool:

@@ -65,6 +65,9 @@ class Function:
         return Function(self._owner, self.__name__, gives_object=True)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if self._gives_object is False and not keywords:  # This is the usual call, which must be quick.
+            owner = self._owner
+            return owner.process.call_once([owner.number, self.__name__, *arguments])
         [result] = self._call([list(arguments)], keywords)
         return result
 

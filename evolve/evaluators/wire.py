@@ -11,8 +11,9 @@ import struct
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 import msgpack
 
@@ -25,10 +26,13 @@ _LARGE_ARRAY_BYTES = 2**16
 _SHORT_MESSAGE_BYTES = 256
 
 # A value of a type that msgpack lacks is sent as a list that starts with one of these tags.
-_TAGS = tuple(msgpack.ExtType(code, b"") for code in range(9))
-_TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED, _HANDLE = _TAGS
+_TAGS = tuple(msgpack.ExtType(code, b"") for code in range(10))
+_TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED, _HANDLE, _NUMBER = _TAGS
+_TAG_START = b"\xc7\x00"  # msgpack begins each of these tags with these bytes.
 # This matches the dtypes of fixed size that hold no Python objects, such as "<f8" and "<M8[ns]".
 _DTYPE = re.compile(r"[<>|][biufcSUmM][1-9]\d{,8}(\[([1-9]\d{,8})?[A-Za-z]{1,2}\])?", re.ASCII)
+# NumPy's commonest scalars are sent as their type's name and a Python number, which is quicker than an array.
+_NUMBER_TYPES: dict[str, type] = {"int64": int, "float64": float, "bool": bool}
 # An instance of a subclass of one of these types is sent as the plain type.
 _PLAIN_TYPES: dict[type, type] = {Mapping: dict, list: list, float: float, bytes: bytes}
 
@@ -59,29 +63,36 @@ class ByReference:
     value: Any
 
 
-def encode(value: Any, shared: LocateShared | None = None, refer: Refer | None = None) -> bytes:
-    """Return the value as bytes.
+def encode(value: Any, shared: LocateShared | None = None) -> bytes:
+    """Return the value as bytes. Of an array that `shared` finds in a buffer, only the place is sent."""
+    return Encoder(shared).encode(value)
 
-    Of an array that `shared` finds in a buffer, only the place is sent. What is not data is refused, unless
-    `refer` gives a reference to it.
-    """
 
-    def locate_or_tag(item: Any) -> Any:
-        place = shared(item) if shared else None
-        return [_SHARED, *place] if place else _tag(item, refer)
+class Encoder:
+    """What `encode` does, for many values in a row. To set up takes longer than to encode a small value."""
 
-    try:
-        packed: bytes = msgpack.packb(
-            value,
-            default=locate_or_tag,
-            strict_types=True,
-            unicode_errors="surrogatepass",
+    def __init__(self, shared: LocateShared | None = None, refer: Refer | None = None) -> None:
+        """What is not data is refused, unless `refer` gives a reference to it."""
+
+        def locate_or_tag(item: Any) -> Any:
+            place = shared(item) if shared else None
+            return [_SHARED, *place] if place else _tag(item, refer)
+
+        self._new_packer = partial(
+            msgpack.Packer, default=locate_or_tag, strict_types=True, unicode_errors="surrogatepass"
         )
-    except ValueError as error:
-        if "recursion" in str(error):
-            raise TooDeep from None
-        raise Refused(str(error)) from None
-    return packed
+        self._pack = self._new_packer().pack
+
+    def encode(self, value: Any) -> bytes:
+        try:
+            packed: bytes = self._pack(value)
+        except ValueError as error:
+            if "recursion" in str(error):
+                raise TooDeep from None
+            raise Refused(str(error)) from None
+        if len(packed) > _LARGE_ARRAY_BYTES:  # A packer would keep all the memory that it has needed.
+            self._pack = self._new_packer().pack
+        return packed
 
 
 def _tag(value: Any, refer: Refer | None) -> Any:
@@ -97,6 +108,9 @@ def _tag(value: Any, refer: Refer | None) -> Any:
             return [_OBJECTS, value.shape, value.ravel().tolist()]
         return [_ARRAY, value.dtype.str, list(value.shape), _bytes_of(np.asarray(value))]
     if isinstance(value, np.generic):
+        name = type(value).__name__
+        if name in _NUMBER_TYPES:
+            return [_NUMBER, name, _NUMBER_TYPES[name](value)]
         return [_SCALAR, np.asarray(value)]
     if isinstance(value, int):
         return [_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
@@ -130,9 +144,16 @@ def decode(
     Only a candidate passes `shared`, which turns a place in a shared buffer back into an array.
     A reference to an object is refused unless there is `resolve`.
     """
+    # Each level of nesting takes a byte. So a short message that has no tags can pass no limit.
+    length = len(data)
+    if length <= depth and length <= _SHORT_MESSAGE_BYTES and data.find(_TAG_START) < 0:
+        try:
+            return msgpack.unpackb(data, ext_hook=_refuse_tag, timestamp=1)
+        except (ValueError, TypeError, msgpack.UnpackException):
+            pass  # The decoder below reads what is unusual, and says what is wrong with the rest.
     decoder = _Decoder(shared, resolve)
     try:
-        if len(data) > _SHORT_MESSAGE_BYTES:
+        if length > _SHORT_MESSAGE_BYTES:
             _check_complete(data)
         value = msgpack.unpackb(
             data,
@@ -154,6 +175,10 @@ def decode(
     if decoder.containers > depth and _is_deeper(value, depth):
         raise TooDeep
     return value
+
+
+def _refuse_tag(code: int, data: bytes) -> NoReturn:
+    raise _damaged("an unknown tag")
 
 
 def _check_complete(data: bytes | bytearray) -> None:
@@ -202,6 +227,8 @@ class _Decoder:
         import numpy as np
 
         match items:
+            case [str(name), number] if tag is _NUMBER and type(number) is _NUMBER_TYPES.get(name):
+                return getattr(np, name)(number)
             case [str(dtype), list(shape), bytes(data)] if tag == _ARRAY and _DTYPE.fullmatch(dtype):
                 return _plain_array(dtype, shape, data)
             case [np.ndarray(shape=()) as array] if tag == _SCALAR:
@@ -286,9 +313,12 @@ def _contents(container: Any) -> Any:
     return container.ravel() if container.dtype == object else ()
 
 
-def frame(value: Any, shared: LocateShared | None = None, refer: Refer | None = None) -> bytes:
+def frame(value: Any, shared: LocateShared | None = None) -> bytes:
     """Return the value as it is written to a socket, with its length before it."""
-    data = encode(value, shared, refer)
+    return with_length(encode(value, shared))
+
+
+def with_length(data: bytes) -> bytes:
     return HEADER.pack(len(data)) + data
 
 

@@ -17,66 +17,134 @@ from typing import Any
 import numpy as np
 import numpy.random
 
-from evolve.evaluators import cuda, wire
+from evolve.evaluators import cuda, mailbox, wire
 from evolve.evaluators.buffers import Borrower
 from evolve.evaluators.sandbox.launcher import write_program
 from evolve.evaluators.sandbox.modules import FunctionFinder
 from evolve.evaluators.sandbox.objects import Objects
 
+_DEEPEST_REQUEST = 1000
+_NO_ANSWER = object()
 _TRACEBACK_FRAMES = 12
 _TRACEBACK_CHARACTERS = 20_000
 
 
 def serve(scorer: socket.socket) -> None:
-    """Answer the scorer's messages until it hangs up.
+    """Answer the scorer's messages until it hangs up."""
+    _Server(scorer).serve()
 
-    The answer to an action is ["value", data], ["error", text] or ["depth", None].
-    "borrow" and "forget" are about shared buffers, "release" is about objects, and these get no answer.
+
+class _Server:
+    """The candidate's end of its connection to the scorer.
+
+    A request is the name of an action followed by its arguments. A plain call is shorter: an object's number,
+    a function's name, and its arguments. The answer is ["value", data], ["error", text] or ["depth", None].
+    "borrow" and "forget" are about shared buffers, and get no answer.
     """
-    own_pid = os.getpid()
-    flush_output = sys.stdout.flush
-    flush_errors = sys.stderr.flush
-    program = ModuleType("")  # This becomes the program, or the driver that calls it.
-    borrower = Borrower()
-    objects = Objects(program)
-    actions: dict[str, Callable[..., Any]] = {
-        "load": partial(_load, program),
-        "call": objects.call,
-        "read": objects.read,
-        "operate": objects.operate,
-    }
-    while True:
-        message = wire.receive_bytes(scorer)
+
+    def __init__(self, scorer: socket.socket) -> None:
+        self._scorer = scorer
+        program = ModuleType("")  # This becomes the program, or the driver that calls it.
+        self._objects = Objects(program)
+        self._borrower = Borrower()
+        self._mailbox: mailbox.Mailbox | None = None
+        self._is_fork = False
+        self._actions: dict[str, Callable[..., Any]] = {
+            "load": partial(_load, program),
+            "call": self._objects.call,
+            "read": self._objects.read,
+            "operate": self._objects.operate,
+            "release": self._release_and_act,
+            "borrow": self._borrow,
+            "forget": self._forget,
+            "open mailbox": self._open_mailbox,
+        }
+
+    def serve(self) -> None:
+        """Answer each message by the way that it came, unless the answer is too long for the mailbox."""
+        os.register_at_fork(after_in_child=self._note_fork)
+        flush_output = sys.stdout.flush
+        flush_errors = sys.stderr.flush
+        encode = wire.Encoder(refer=self._objects.refer).encode
+        view = self._borrower.view
+        resolve = self._objects.resolve
+        message: bytes | None = None
+        box: mailbox.Mailbox | None = None  # This is set if the message came by the mailbox.
+        while True:
+            if message is None:
+                message, box = self._sleep_until_message()
+            try:
+                value = self._act(wire.decode(message, _DEEPEST_REQUEST, view, resolve))
+                if value is _NO_ANSWER:
+                    message = None
+                    continue
+                cuda.settle()
+                answer = encode(["value", value])
+            except wire.TooDeep:
+                answer = wire.encode(["depth", None])
+            except wire.Refused as refusal:
+                answer = wire.encode(["error", f"The result cannot be sent: {refusal}"])
+            except BaseException as error:
+                answer = wire.encode(["error", _describe(error)])
+            value = None
+            if self._is_fork:  # A fork of the program has come back from its function.
+                return
+            try:
+                flush_output()
+                flush_errors()
+            except ValueError:  # The program closed these streams.
+                pass
+            if box and len(answer) <= mailbox.CAPACITY:
+                message = box.post_and_watch(answer)
+            else:
+                self._scorer.sendall(wire.with_length(answer))
+                message = None
+
+    def _note_fork(self) -> None:
+        self._is_fork = True
+
+    def _sleep_until_message(self) -> tuple[bytes, mailbox.Mailbox | None]:
+        """Return the next message, with the mailbox if it came from there."""
+        box = self._mailbox
+        if not box:
+            return wire.receive_bytes(self._scorer), None
+        box.set_asleep(True)
+        while (posted := box.take()) is None:
+            message = wire.receive_bytes(self._scorer)
+            if message:  # Otherwise it is a bell.
+                return message, None
+        box.set_asleep(False)
+        return posted, box
+
+    def _act(self, request: list[Any]) -> Any:
+        action = request[0]
+        if type(action) is int:
+            return self._objects.resolve(action, request[1])(*request[2:])
+        return self._actions[action](*request[1:])
+
+    def _release_and_act(self, numbers: list[int], request: list[Any]) -> Any:
+        self._objects.release(numbers)
+        return self._act(request)
+
+    def _borrow(self, number: int) -> object:
+        self._borrower.arrived[number] = self._receive_descriptor()
+        return _NO_ANSWER
+
+    def _forget(self, numbers: list[int]) -> object:
+        self._borrower.forget(numbers)
+        return _NO_ANSWER
+
+    def _open_mailbox(self) -> bool:
+        descriptor = self._receive_descriptor()
         try:
-            action, *arguments = wire.decode(message, shared=borrower.view, resolve=objects.resolve)
-            if action == "borrow":
-                _, descriptors, _, _ = socket.recv_fds(scorer, 1, 1)
-                borrower.arrived[arguments[0]] = descriptors[0]
-                continue
-            if action == "forget":
-                borrower.forget(arguments[0])
-                continue
-            if action == "release":
-                objects.release(arguments[0])
-                continue
-            value = actions[action](*arguments)
-            cuda.settle()
-            answer = wire.frame(["value", value], refer=objects.refer)
-            del value
-        except wire.TooDeep:
-            answer = wire.frame(["depth", None])
-        except wire.Refused as refusal:
-            answer = wire.frame(["error", f"The result cannot be sent: {refusal}"])
-        except BaseException as error:
-            answer = wire.frame(["error", _describe(error)])
-        if os.getpid() != own_pid:  # A fork of the program has come back from its function.
-            return
-        try:
-            flush_output()
-            flush_errors()
-        except ValueError:  # The program closed these streams.
-            pass
-        scorer.sendall(answer)
+            self._mailbox = mailbox.Mailbox(descriptor, self._scorer, is_scorer=False)
+        finally:
+            os.close(descriptor)
+        return True
+
+    def _receive_descriptor(self) -> int:
+        _, descriptors, _, _ = socket.recv_fds(self._scorer, 1, 1)
+        return descriptors[0]
 
 
 def _load(

@@ -62,6 +62,8 @@ class Objects:
         if number != PROGRAM:
             return getattr(self._objects[number], name)
         names = vars(self._program)
+        if name in names:
+            return names[name]
         first, *attributes = name.split(".")
         if first in names:
             return reduce(getattr, attributes, names[first])
