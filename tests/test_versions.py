@@ -18,6 +18,7 @@ from evolve.tasks import discovery
 PARAMETERS = {
     "admissible": {"n": 9, "w": 5},
     "binpacking": {"items": 60, "instances": 2},
+    "cache": {"requests": 6000, "capacity": 20},
     "capset": {"n": 5},
     "inversions": {"n": 300},
     "mlp": {"validation": 500},
@@ -27,6 +28,7 @@ PINNED = {
     "admissible": (1, [126.0]),
     "autocorrelation": (1, [1.59526917698]),
     "binpacking": (1, [4.81927710843, 11.5384615385, 8.86699507389]),
+    "cache": (1, [24.5666666667, 29.2166666667]),
     "capset": (1, [34.0]),
     "circles": (1, [0.796287456148]),
     "explain": (1, [1 / 6]),
@@ -130,6 +132,7 @@ CONSTRUCTIONS = ("autocorrelation", "circles", "heilbronn", "kissing", "matmul",
 MEASURES = {name: of_the_stored_construction(name) for name in CONSTRUCTIONS} | {
     "admissible": of_a_program(priority=scattered),
     "binpacking": of_a_program(priority=lambda item, bins: item - bins),
+    "cache": of_a_program(Policy=lambda capacity: program(hit=lambda key: None, miss=lambda key, full: key)),
     "capset": of_a_program(priority=scattered),
     "explain": of_a_judge,
     "formula": of_a_program(formula=lambda x, y: x * y),
