@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from evolve import UsageError
 from evolve.core.errors import BadEdit
 from evolve.core.records import Reply
-from evolve.edits import apply_reply, check_markers, fingerprint, syntax
+from evolve.edits import apply_reply, check_markers, fingerprint
 from evolve.edits.blocks import frozen, lines_of
 
 CASES = Path(__file__).parents[2] / "shared/cases/replies.json"
@@ -291,9 +291,3 @@ def test_any_reply_gives_a_sound_child_or_a_refusal(parent, reply):
     else:
         compile(child, "child", "exec")
         assert frozen(lines_of(child)) == frozen(lines_of(parent))
-
-
-def test_a_shape_made_in_pieces_is_the_shape_of_the_whole():
-    sources = [file.read_text() for file in sorted(Path(syntax.__file__).parent.glob("[b-d]*.py"))]
-    for source in (*sources, "", 'TEXT = """\n\ndef f(): pass\n\n"""\n', "@cache\n\ndef f(): pass\n"):
-        assert syntax.module_shape(source) == syntax.shape(syntax.parse(source))

@@ -2,7 +2,8 @@
 
 A reply is taken apart in `replies.py`, or in `sections.py` if it may name files. SEARCH/REPLACE blocks are
 applied in `diffs.py`, whole files in `files.py`, Python functions in `functions.py`, and the functions of
-C's family in `braces.py`. Patches are read in `unified.py`, and applied in `placing.py`.
+C's family in `braces.py`. Patches are read in `unified.py`, and applied in `placing.py`. `fingerprints.py`
+tells whether a child repeats an earlier program, and `pieces.py` keeps that quick for a large file.
 
 Scorers import this package too, so what only a reply needs is imported where it is used.
 """
@@ -15,8 +16,10 @@ from evolve.core.records import MAIN, Reply
 from evolve.core.text import MAX_SOURCE, size, storable
 from evolve.edits.blocks import editable, editable_text, lines_of
 from evolve.edits.files import check_frozen
+from evolve.edits.fingerprints import fingerprint
 from evolve.edits.languages import is_python
-from evolve.edits.syntax import fingerprint, module_shape, naming_file
+from evolve.edits.pieces import pieces_of
+from evolve.edits.syntax import naming_file
 
 __all__ = ["MAX_PROGRAM", "apply_reply", "apply_to_files", "check_markers", "editable_text", "fingerprint"]
 
@@ -123,7 +126,7 @@ def _check_changed_file(name: str, old: str, new: str) -> None:
 
 def _check_syntax(source: str) -> None:
     """Raise BadEdit if the Python does not compile. This also fills the cache that its fingerprint uses."""
-    module_shape(source)
+    pieces_of(source)
 
 
 def _check_size(text: str, what: str) -> None:

@@ -1,6 +1,7 @@
 """Editable blocks. The text between a pair of markers may change, and the rest of the file is frozen."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from evolve.core.errors import BadEdit
@@ -20,7 +21,7 @@ def lines_of(text: str) -> list[str]:
 
 def text_of(lines: list[str]) -> str:
     """Join the lines, with a line break after each."""
-    return "".join(line + "\n" for line in lines)
+    return "\n".join([*lines, ""])
 
 
 def indent_width(line: str) -> int:
@@ -38,8 +39,8 @@ def editable(lines: list[str]) -> list[range]:
     """
     blocks = []
     open_marker = None  # The index of the START marker whose END has not come yet.
-    for index, line in enumerate(lines):
-        marker = MARKER.match(line)
+    for index in _lines_that_may_be_markers(lines):
+        marker = MARKER.match(lines[index])
         if not marker:
             continue
         if marker[1].upper() == "START":
@@ -54,6 +55,17 @@ def editable(lines: list[str]) -> list[range]:
     if open_marker is not None:
         raise BadEdit(f"the {START} on line {open_marker + 1} has no {END} after it")
     return blocks or [range(len(lines))]
+
+
+def _lines_that_may_be_markers(lines: list[str]) -> Iterator[int]:
+    """Yield the index of each line that has a marker's first word. This is far quicker than the pattern."""
+    text = "\n".join(lines).lower()
+    index = 0
+    line_start = 0
+    while line_start >= 0 and (found := text.find("evolve", line_start)) >= 0:
+        index += text.count("\n", line_start, found)
+        yield index
+        line_start = text.find("\n", found)
 
 
 def frozen(lines: list[str]) -> list[list[str]]:

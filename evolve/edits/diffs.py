@@ -6,6 +6,7 @@ In the code such a block is called a hunk, to tell it from an editable block.
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import compress
 
 from evolve.core.errors import BadEdit
 from evolve.core.text import clip
@@ -103,10 +104,10 @@ def find_matches(lines: list[str], search: list[str], normalize: Normalizer) -> 
     if not wanted:
         return []
     normalized = list(map(normalize, lines))
-    indices = [index for index, line in enumerate(normalized) if line]
+    indices = list(compress(range(len(lines)), normalized))
     # Both are joined into strings for `str.find`. The line breaks at their ends make whole lines match.
     needle = "\n" + text_of(wanted)
-    haystack = "\n" + text_of([line for line in normalized if line])
+    haystack = "\n" + text_of(list(filter(None, normalized)))
 
     matches: list[range] = []
     lines_before = 0  # The number of the haystack's lines that come before `counted_to`.
@@ -124,6 +125,8 @@ def find_matches(lines: list[str], search: list[str], normalize: Normalizer) -> 
 
 def _only_match(matches: list[range], lines: list[str], number: int) -> range:
     """Return the one match, or raise BadEdit. Matches in frozen text count only if none is in a block."""
+    if len(matches) == 1:
+        return matches[0]
     blocks = editable(lines)
     in_blocks = [match for match in matches if touches_block(match, blocks)]
     rivals = in_blocks or matches

@@ -109,18 +109,18 @@ def _module_settings(new: list[Statement], old: list[Statement]) -> set[Statemen
     modules = _all_provided(statement for statement in [*old, *new] if statement.is_import)
     definitions = [index for index, statement in enumerate(new) if statement.is_definition]
     before_last = new[: max(definitions, default=0)]
-    return {each for each in before_last if isinstance(each.node, ast.Expr) and each.provides & modules}
+    return {each for each in before_last if each.kind is ast.Expr and each.provides & modules}
 
 
 def _with_dependencies(essential: set[Statement], new: list[Statement]) -> set[Statement]:
     """Return the essential statements, with all those in `new` that they need, directly or not."""
     providers = defaultdict(list)
-    for statement in new:
+    for statement in set(new) - essential:
         for name in statement.provides:
             providers[name].append(statement)
     kept = set(essential)
     pending = list(essential)
-    while pending:
+    while pending and providers:
         for name in pending.pop().needs:
             found = set(providers.pop(name, [])) - kept
             kept |= found
@@ -144,10 +144,12 @@ def _is_whole_block(
 
     # The snippet must define all that the block defined, and provide whatever else is still used.
     provided = _all_provided(new)
-    used = _all_mentioned([*new, *outside])
-    required: set[str] = set()
-    for statement in inside:
-        required |= statement.provides if statement.name else statement.provides & used
+    required = _all_provided(statement for statement in inside if statement.name)
+    if not required <= provided:
+        return False
+    loosely_provided = _all_provided(statement for statement in inside if not statement.name)
+    if not required or not loosely_provided <= provided:  # Only now is it worth parsing all the statements.
+        required |= loosely_provided & _all_mentioned([*new, *outside])
     if not required or not required <= provided:
         return False
     if any(statement.name in provided for statement in outside):

@@ -33,7 +33,7 @@ def merge(
         else:
             edits.replace(target, statement)
     edits.add(additions, old)
-    for statement in new:
+    for statement in new if additions else ():
         if statement.name and statement.name in known:
             edits.move_below_additions(known[statement.name], statement)
     return edits.apply_to(lines)
@@ -99,7 +99,7 @@ class _PlannedEdits:
         for statement in additions:
             names = statement.needs_at_import | statement.provides
             not_before = [top, *(available_from.get(name, 0) for name in names)]
-            if not statement.is_import and not isinstance(statement.node, ast.FunctionDef):
+            if not statement.is_import and statement.kind is not ast.FunctionDef:
                 not_before += self._insertions.keys()  # It runs code, so it stays after earlier additions.
             position = max(not_before)
 

@@ -3,7 +3,7 @@
 from evolve.core.errors import BadEdit
 from evolve.edits.blocks import editable_text, lines_of, text_of
 from evolve.edits.files import apply_file
-from evolve.edits.syntax import parse
+from evolve.edits.pieces import pieces_of
 
 MAX_SNIPPETS = 50
 
@@ -25,7 +25,7 @@ def apply_code(parent: str, snippets: list[str], alone: bool = True) -> str:
         if child := apply_file(parent, code):
             return apply_functions(child, usable) if _has_function(usable) else child
         try:
-            parse(code)
+            pieces_of(code)
             usable.insert(0, code)
         except BadEdit:
             if shorter := _without_closing_prose(code):
@@ -54,7 +54,7 @@ def _without_closing_prose(code: str) -> str | None:
         if starts_paragraph and _starts_like_sentence(lines[index]):
             before = text_of(lines[:index])
             try:
-                parse(before)
+                pieces_of(before)
             except BadEdit:
                 return None
             return before

@@ -2,27 +2,58 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 from evolve.edits.blocks import lines_of
+from evolve.edits.pieces import DEFINITIONS, Outline, Piece, pieces_of
 from evolve.edits.syntax import parse
 
 
-@dataclass(eq=False)
-class Statement:
-    """A top-level statement, or a method of a top-level class."""
+class _PlacedPiece:
+    """A piece at its place in a file. Its syntax tree is made only if some statement's node is needed."""
 
-    node: ast.stmt
-    file_lines: list[str]  # The lines of the whole text that it is part of.
-    owner: ast.ClassDef | None = None  # The class, if it is a method.
+    def __init__(self, piece: Piece, first_line: int, file_lines: list[str]) -> None:
+        self._text = piece.text
+        self.first_line = first_line
+        self.file_lines = file_lines
 
     @cached_property
-    def span(self) -> range:
-        """Return the indices of its lines, with any decorators."""
-        decorators = getattr(self.node, "decorator_list", [])
-        first = min(node.lineno for node in [self.node, *decorators])
-        return range(first - 1, self.node.end_lineno or first)
+    def body(self) -> list[ast.stmt]:
+        return parse(self._text).body
+
+
+class Statement:
+    """A top-level statement, or a method of a top-level class.
+
+    Its kind, name and lines cost nothing to know. All else needs its node, which has to be parsed.
+    """
+
+    def __init__(self, outline: Outline, piece: _PlacedPiece, owner: "Statement | None" = None) -> None:
+        self._outline = outline
+        self._piece = piece
+        self.owner = owner  # This is the class, if it is a method.
+        self.kind = outline.kind
+        self.name = outline.name  # This is the one function, class or variable that it defines, if any.
+        # These are the indices of its lines, with any decorators.
+        self.span = range(piece.first_line + outline.start, piece.first_line + outline.stop)
+
+    @property
+    def node(self) -> ast.stmt:
+        """Return its syntax tree, whose lines are numbered from the start of its piece."""
+        if self.owner is None:
+            return self._piece.body[self._outline.position]
+        assert isinstance(self.owner.node, ast.ClassDef)
+        return self.owner.node.body[self._outline.position]
+
+    @property
+    def members(self) -> list["Statement"]:
+        """Return the definitions in it, if it is a class."""
+        return [Statement(member, self._piece, self) for member in self._outline.members]
+
+    @property
+    def file_lines(self) -> list[str]:
+        """Return the lines of the whole text that it is part of."""
+        return self._piece.file_lines
 
     @property
     def lines(self) -> list[str]:
@@ -35,15 +66,17 @@ class Statement:
     @property
     def is_definition(self) -> bool:
         """Return whether it defines a function or a class."""
-        return isinstance(self.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        return self.kind in DEFINITIONS
 
     @property
     def is_import(self) -> bool:
-        return isinstance(self.node, ast.Import | ast.ImportFrom)
+        return self.kind in (ast.Import, ast.ImportFrom)
 
     @property
     def is_preamble(self) -> bool:
         """Return whether it is a docstring or a `__future__` import, which must stay at the top."""
+        if self.name:
+            return False
         if isinstance(self.node, ast.Expr):
             return isinstance(self.node.value, ast.Constant)
         return isinstance(self.node, ast.ImportFrom) and self.node.module == "__future__"
@@ -56,28 +89,22 @@ class Statement:
         parameters = self.node.args.args
         return bool(parameters) and parameters[0].arg in ("self", "cls")
 
-    @cached_property
-    def name(self) -> str | None:
-        """Return the name of the one function, class or variable that it defines, if there is one."""
-        match self.node:
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-                return name
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                return name
-        return None
-
-    @cached_property
+    @property
     def assigns(self) -> set[str]:
         """Return the names that it binds if it is an assignment, such as both of those in `a, b = 1, 2`."""
-        if not isinstance(self.node, ast.Assign):
+        if self.kind is ast.Assign and self.name:
+            return {self.name}
+        if self.kind is not ast.Assign or not isinstance(self.node, ast.Assign):
             return set()
         return _stored_names(_walk(self.node.targets))
 
-    @cached_property
+    @property
     def provides(self) -> set[str]:
         """Return the names that it binds or fills, as `x = ...`, `x[i] = ...` and `x.append(...)` do."""
-        if self.name:
-            return {self.name}
+        return {self.name} if self.name else self._names_bound_or_filled
+
+    @cached_property
+    def _names_bound_or_filled(self) -> set[str]:
         is_main_guard = isinstance(self.node, ast.If) and "__name__" in self.mentions
         if is_main_guard:
             return set()
@@ -136,9 +163,13 @@ def top_level_statements(source: str) -> list[Statement]:
     """Return the top-level statements. Of those that share a line, the first stands for all."""
     lines = lines_of(source)
     statements: list[Statement] = []
-    for node in parse(source).body:
-        if not statements or node.lineno > statements[-1].span.stop:
-            statements.append(Statement(node, lines))
+    first_line = 0
+    for piece in pieces_of(source):
+        placed = _PlacedPiece(piece, first_line, lines)
+        for outline in piece.outlines:
+            if not statements or first_line + outline.start >= statements[-1].span.stop:
+                statements.append(Statement(outline, placed))
+        first_line += piece.text.count("\n")
     return statements
 
 
@@ -148,13 +179,7 @@ def by_name(statements: list[Statement]) -> dict[str, Statement]:
     Methods are included, since a reply may hold a method without its class. If a method and a top-level
     statement have the same name, the top-level statement wins.
     """
-    methods: dict[str, Statement] = {}
-    for statement in statements:
-        if not isinstance(statement.node, ast.ClassDef):
-            continue
-        for node in statement.node.body:
-            member = Statement(node, statement.file_lines, owner=statement.node)
-            if member.is_definition and member.name:
-                methods[member.name] = member
+    classes = [statement for statement in statements if statement.kind is ast.ClassDef]
+    methods = {member.name: member for owner in classes for member in owner.members if member.name}
     top_level = {statement.name: statement for statement in statements if statement.name}
     return methods | top_level

@@ -12,7 +12,7 @@ from pathlib import Path
 from evolve.core.errors import BadEdit, UsageError
 from evolve.core.text import read_text
 from evolve.core.walking import walk
-from evolve.edits.syntax import fingerprint
+from evolve.edits.fingerprints import fingerprint
 
 LARGE = 2**28  # For a file of more bytes than this, its size and time of change stand in for its content.
 

@@ -7,18 +7,23 @@ It tries four kinds of step in turn:
 2. To rounder numbers.
 3. A near step, which shrinks as the best relatives close in, and follows the valley that they lie along.
 4. A wide step in a few numbers, which needs no relatives.
+
+Of a very large Python file, it tunes one stretch at a time.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from random import Random
 
+from evolve.edits.blocks import editable_text
 from evolve.edits.languages import is_code, is_python
 from evolve.operators.base import Inapplicable, Job
 from evolve.operators.fit import Sample, predicted_best
 from evolve.operators.literals import LARGEST, Literal
 from evolve.operators.numbers import Form, form_of, literals, with_values, without_zeroed_terms
+from evolve.operators.stretches import LARGEST_WHOLE_FILE, draw_stretch
 
 FIT_CHANCE = 0.4
 ROUNDING_CHANCE = 0.06
@@ -40,6 +45,7 @@ ONE_MORE_NUMBER_CHANCE = 0.5
 OWN_SIZE_CHANCE = 0.5
 SMALLEST_BLOCK_SIZE = 8
 BLOCK_SIZE_CHANCE = 0.7  # The chance that a power of two is doubled or halved.
+STRETCH_TRIES = 8  # If this many stretches of a very large file have nothing to tune, it is read whole.
 
 _NOTHING_TO_TUNE = "the editable code has no numbers to tune"
 
@@ -47,7 +53,26 @@ _NOTHING_TO_TUNE = "the editable code has no numbers to tune"
 def tune(job: Job) -> Mapping[str, str]:
     """Return one of the parent's files with other numbers."""
     files = job.parent.files
-    names = [name for name in sorted(files) if is_code(name) or len(files) == 1]
+    large = [name for name in sorted(files) if is_python(name) and len(files[name]) > LARGEST_WHOLE_FILE]
+    if not large:
+        return _tune_any_file(job)
+    small = {name: text for name, text in files.items() if name not in large and is_code(name)}
+    sizes = [len(editable_text(files[name])) for name in large]
+    size_of_small = sum(len(editable_text(text)) for text in small.values())
+    for _ in range(STRETCH_TRIES if any(sizes) else 0):
+        with suppress(Inapplicable):
+            if job.rng.random() * (sum(sizes) + size_of_small) < size_of_small:
+                return _tune_any_file(job, small)
+            [name] = job.rng.choices(large, sizes)
+            if stretch := draw_stretch(files[name], job.rng):
+                return {name: stretch.whole_file(_tune_any_file(stretch.job(job, name))[name])}
+    return _tune_any_file(job)
+
+
+def _tune_any_file(job: Job, among: Collection[str] | None = None) -> Mapping[str, str]:
+    """Return one of these files, or of all the parent's, with other numbers. Each is parsed whole."""
+    files = job.parent.files
+    names = [name for name in sorted(among or files) if is_code(name) or len(files) == 1]
     forms = {name: form_of(files[name], is_python(name)) for name in names}
     weights = [sum(literal.weight for literal in form.literals) for form in forms.values()]
     if not any(weights):

@@ -1,0 +1,142 @@
+"""Read a Python file piece by piece, so that the work follows the size of an edit and not that of the file.
+
+A file is cut before each top-level definition, and what is learnt of each piece is cached. A child shares
+most of its pieces with its parent, so only the others are parsed. No syntax tree of a whole file is built,
+which would take 200 times the file's size in memory, and would hold up every thread while it was made.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evolve.core.errors import BadEdit
+from evolve.edits.syntax import parse, shape
+
+# This matches the blank line before a top-level definition, or before the comments that lead up to one.
+_BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+(?:def |class |async def |@))")
+_FEWEST_CACHED_CHARACTERS = 300_000
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+class Outline(NamedTuple):
+    """What is remembered of a statement once its syntax tree is gone."""
+
+    kind: type[ast.stmt]
+    position: int  # This is its index in the body of its piece or its class.
+    start: int  # These are indices of lines in its piece, and they take in any decorators.
+    stop: int
+    name: str | None  # This is the one function, class or variable that it defines, if there is one.
+    members: tuple["Outline", ...]  # These are the definitions in it, if it is a class.
+
+
+class Piece(NamedTuple):
+    """Whole top-level statements that compile by themselves."""
+
+    text: str
+    shapes: str  # These are the shapes of its statements, from the last to the first.
+    outlines: tuple[Outline, ...]
+
+
+class _Cache:
+    """Remembers the pieces that were used lately, up to a few times the largest file's size."""
+
+    def __init__(self) -> None:
+        self._room = _FEWEST_CACHED_CHARACTERS
+        self._used = 0
+        self._recent: dict[str, Piece] = {}
+        self._older: dict[str, Piece] = {}
+
+    def make_room_for(self, source: str) -> None:
+        self._room = max(self._room, 2 * len(source))
+
+    def read(self, text: str) -> Piece:
+        """Return the piece with this text, or raise BadEdit if the text does not compile."""
+        piece = self._recent.get(text)
+        if piece is None:
+            piece = self._older.get(text) or _read(text)
+            if self._used > self._room:
+                self._older = self._recent
+                self._recent = {}
+                self._used = 0
+            self._recent[piece.text] = piece
+            self._used += len(text)
+        return piece
+
+
+_CACHE = _Cache()
+
+
+def pieces_of(source: str) -> list[Piece]:
+    """Return the pieces that make up a Python file, or raise BadEdit if it does not compile.
+
+    If every piece compiles, then so does the whole. A cut inside a string or a bracket leaves a piece that
+    does not. That piece is then joined to more and more of those that follow.
+    """
+    _CACHE.make_room_for(source)
+    cuts = cuts_in(source)
+    last = len(cuts) - 1
+    pieces: list[Piece] = []
+    first = 0
+    count = 1
+    while first < last:
+        end = min(last, first + count)
+        try:
+            pieces.append(_CACHE.read(source[cuts[first] : cuts[end]]))
+        except BadEdit:
+            if end == last:
+                # This fails in the same way, but its message has the line's number in the whole file.
+                parse("\n" * source.count("\n", 0, cuts[first]) + source[cuts[first] :])
+                raise
+            count *= 2
+        else:
+            first = end
+            count = 1
+    return pieces
+
+
+def cuts_in(source: str) -> list[int]:
+    """Return the offsets at which a file might be cut, with its start and its end."""
+    inner = [blank_line.end() for blank_line in _BEFORE_DEFINITION.finditer(source)]
+    # Whether these two kinds of statement compile depends on what comes before them.
+    if inner and max(source.find(word, inner[0]) for word in ("__future__", "\nglobal ")) >= 0:
+        inner = []
+    return [0, *inner, len(source)]
+
+
+def shape_in_parts(source: str) -> Iterator[str]:
+    """Yield texts that, with a space between each two, are the same as `shape(parse(source))`."""
+    pieces = [piece for piece in pieces_of(source) if piece.outlines]
+    count = sum(len(piece.outlines) for piece in pieces)
+    yield f"Module(body) [{count}]" if count else "Module()"
+    for piece in reversed(pieces):  # `shape` goes from last to first.
+        yield piece.shapes
+
+
+def _read(text: str) -> Piece:
+    body = parse(text).body
+    outlines = tuple(_outline(node, position) for position, node in enumerate(body))
+    return Piece(text, " ".join(map(shape, reversed(body))), outlines)
+
+
+def _outline(node: ast.stmt, position: int) -> Outline:
+    decorators = getattr(node, "decorator_list", None)
+    first_line = decorators[0].lineno if decorators else node.lineno
+    members: tuple[Outline, ...] = ()
+    if isinstance(node, ast.ClassDef):
+        members = tuple(
+            _outline(member, place)
+            for place, member in enumerate(node.body)
+            if isinstance(member, DEFINITIONS)
+        )
+    return Outline(type(node), position, first_line - 1, node.end_lineno or first_line, _name(node), members)
+
+
+def _name(node: ast.stmt) -> str | None:
+    match node:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    return None
