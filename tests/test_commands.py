@@ -10,7 +10,7 @@ from evolve.evaluators import streams
 # The test writes the scorer's body into the program, so that one pool serves all.
 PROBLEM = """
     def score(candidate, rng, context):
-        names = {"run": context.command, "candidate": candidate}
+        names = {"run": context.command, "candidate": candidate, "context": context}
         exec(context.files["script.txt"], names)
         return {"score": 1, "feedback": repr(names.get("result"))}
 
@@ -189,3 +189,16 @@ result = by_name, run(["python", "bench.py"], check=True).stdout
 def test_the_scorer_refuses_a_file_that_is_not_the_programs(pools, name):
     evaluation = evaluate(pools("any"), "", files={name: "\n"})
     assert evaluation.outcome == "invalid" and name in evaluation.hint
+
+
+@pytest.mark.parametrize("mode", ["full", "fallback"])
+def test_a_scorer_can_fill_the_folder_itself_and_replace_a_fixed_file(pools, mode):
+    script = """
+files = context.original | {"tests/check.sh": b"echo other"}
+result = [run("sh tests/check.sh; cat src/shapes/units.py", files=files, check=True).stdout]
+result.append(run("sh tests/check.sh; cat src/shapes/units.py", fresh=True).stdout)
+"""
+    seen = value(pools(mode), script, files={"src/shapes/units.py": "mine"})
+    assert seen == ["other\n" + PROGRAM["src/shapes/units.py"], "honest\nmine"]
+    script = "run('rm Makefile', files={'tests/check.sh': ''})"
+    assert "changed Makefile" in evaluate(pools(mode), script).hint

@@ -66,6 +66,9 @@ class Context(Protocol):
     """The object that a scorer gets if it declares a third parameter. It lasts for one evaluation."""
 
     files: Mapping[str, str]  # The program's source, by file name.
+    original: Mapping[
+        str, str
+    ]  # The source of the problem's own seed, against which `paired` scores are taken.
     device: str  # "cuda" if this evaluation holds GPUs, and otherwise "cpu".
     gpus: int  # How many GPUs it holds. The scorer and the candidate both number them from 0.
     inherited: Any  # What the parent's evaluation gave to `keep`, or None.
@@ -180,6 +183,10 @@ class Problem:
     holdout: Scorer | None = None
     # Whether the gain is measured on the holdout's `tests`, so that the search's scores only guide it.
     holdout_decides: bool = False
+    # Whether the score is a speed-up over `context.original`, which is timed in the same evaluation.
+    paired: bool = False
+    # The interpreter, or the virtual environment, that commands find as `python`.
+    python: str | Path | None = None
     # The files and folders that a candidate may read.
     files: Sequence[str | Path] = ()
     # Paths among the libraries that a candidate must not read.
@@ -239,6 +246,10 @@ class Problem:
             _require(function is None or callable(function), name, "a function", function)
         if self.holdout_decides:
             _require(self.holdout is not None, "holdout", "a function if holdout_decides is set", None)
+        if self.paired:
+            _require(self.noisy, "noisy", "True if paired is set", self.noisy)
+            _require(not self.minimize, "minimize", "False if paired is set", self.minimize)
+        _require(isinstance(self.python, str | Path | None), "python", "a path", self.python)
         match self.best_known:
             case (record, str()) | record if record is not None:
                 wanted = "a number, or one with its source"

@@ -11,7 +11,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -79,14 +79,17 @@ class CommandRunner(ConfinedCode):
         text: bool = True,
         env: Mapping[str, str] | None = None,
         fresh: bool = False,
+        files: Mapping[str, str | bytes] | None = None,
     ) -> Completed:
         """Run a command, which is a list of words or a line for the shell, and return what came of it.
 
         `check` raises Crashed if the command fails. `fresh` first discards the files of earlier commands.
+        `files` does so too, and fills the new folder in place of the program. They may replace fixed files.
         """
         words = ["sh", "-c", argv] if isinstance(argv, str) else [str(word) for word in argv]
         variables = {str(name): str(value) for name, value in (env or {}).items()}
         _validate(words, variables, timeout)
+        _validate_names(files or ())
         if isinstance(input, str):
             input = input.encode()
         data = memoryview(input or b"").cast("B")
@@ -94,9 +97,9 @@ class CommandRunner(ConfinedCode):
         with self._lock, self.setup.lanes.uninterrupted():
             if self._stop_reason:
                 raise self._crashed(self._stop_reason)
-            if fresh:
+            if fresh or files is not None:
                 self.end()
-            raw = self._run(words, variables, data, timeout)
+            raw = self._run(words, variables, data, timeout, files)
         decoded = replace(
             raw, stdout=raw.stdout.decode(errors="replace"), stderr=raw.stderr.decode(errors="replace")
         )
@@ -119,23 +122,30 @@ class CommandRunner(ConfinedCode):
             self.setup.lanes.has_lost_one = True
 
     def _run(
-        self, words: list[str], variables: dict[str, str], data: memoryview, timeout: float | None
+        self,
+        words: list[str],
+        variables: dict[str, str],
+        data: memoryview,
+        timeout: float | None,
+        given_files: Mapping[str, str | bytes] | None,
     ) -> Completed:
         """Run a command, and return its output as bytes. Raise Crashed if it passes an evaluation's limit."""
-        files: Mapping[str, str] = {}
+        files = None
+        replaced = None
         if not self._lane:  # The first command in a scratch folder writes the program there.
             self._lane = self.setup.lanes.acquire()
-            files = self._files
+            files = dict(self._files if given_files is None else given_files)
+            replaced = list(given_files or ())
         lane = self._lane
         seconds_left = self.setup.seconds_left()
         seconds = seconds_left if timeout is None else min(float(timeout), seconds_left)
-        request = [files, words, variables, self.setup.importable]
+        request = [files, words, variables, self.setup.importable, self.setup.python]
 
         with ExitStack() as cleanup:
             ours, theirs = _open_channels()
             cleanup.callback(ours.close)
             try:
-                _start_sandbox(lane, theirs, seconds)
+                _start_sandbox(lane, theirs, seconds, replaced)
                 began = _launch(ours.connection, request)
                 stdout, stderr = self._communicate(lane, ours, data)
                 wire.send(lane, "end")
@@ -198,6 +208,12 @@ def _validate(words: list[str], variables: dict[str, str], timeout: float | None
         raise ValueError(f"a command's timeout must be above 0, not {timeout!r}")
 
 
+def _validate_names(names: Iterable[str]) -> None:
+    for name in names:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"the name of a command's file must lie within its folder, and {name} does not")
+
+
 def _open_channels() -> tuple[_Channels, _Channels]:
     """Return the scorer's ends of new channels, whose pipes never block, and the command's ends."""
     our_connection, their_connection = socket.socketpair()
@@ -216,12 +232,19 @@ def _pipe() -> tuple[io.FileIO, io.FileIO]:
     return io.FileIO(reading_end, "r"), io.FileIO(writing_end, "w")
 
 
-def _start_sandbox(lane: socket.socket, channels: _Channels, seconds: float) -> None:
-    """Hand these channels over to the lane, and have it start a sandbox that may run for so long."""
+def _start_sandbox(
+    lane: socket.socket, channels: _Channels, seconds: float, replaced: list[str] | None
+) -> None:
+    """Hand these channels over to the lane, and have it start a sandbox that may run for so long.
+
+    Only the first command in a folder has `replaced`, which names the files that the scorer puts there.
+    """
     try:
         socket.send_fds(lane, [COMMAND], [channel.fileno() for channel in channels])
     finally:
         channels.close()
+    if replaced is not None:
+        wire.send(lane, replaced)
     wire.send(lane, seconds)
 
 

@@ -1,7 +1,7 @@
 """What a candidate and a command have in common, as the scorer sees them: limits, output and an end."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ class EvaluationSetup:
     random_seed: int
     importable: Sequence[str] = ()  # A seed folder's modules are imported from these folders within it.
     package: str = ""  # This is the name of a seed folder that is itself a package.
+    python: str = ""  # Commands use this interpreter, if the problem names one.
+    original: Mapping[str, str] = field(default_factory=dict)  # These are the files of the problem's seed.
     seed_objects: SeedObjects = field(default_factory=lambda: SeedObjects({}))
     lender: Lender = field(default_factory=Lender)
     started: float = field(default_factory=time.monotonic)  # Each wait for a judge moves this later.

@@ -30,6 +30,7 @@ class ScorerContext(Context):
         model_channel: ModelChannel,
     ) -> None:
         self.files = {name: text for name, text in files.items() if name != INHERITED}
+        self.original = dict(setup.original)
         self.gpus = gpus
         self.device = "cuda" if gpus else "cpu"
         self.ask = TaskModel(partial(self._ask_model, CallPurpose.TASK))

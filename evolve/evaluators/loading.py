@@ -13,6 +13,7 @@ from evolve.core.records import MAIN
 from evolve.core.text import read_text
 from evolve.edits.languages import is_python
 from evolve.evaluators import unpickling
+from evolve.evaluators.environments import Environment
 from evolve.evaluators.layout import Layout
 from evolve.evaluators.messages import LoadProblem, UsedFiles
 from evolve.evaluators.repository import Repository
@@ -41,6 +42,8 @@ class LoadedProblem:
         self.repository = self._open_seed_folder()
         self.seed_files = self._read_seed(request.seed)
         self.fixed_files = self.repository.fixed if self.repository else []
+        self.original = dict(request.original or self.seed_files)
+        self.environment = self._find_environment()
         self.newly_used_files()  # No score depends on what was read just now, so this report is dropped.
         self._check_granted_names()
 
@@ -178,6 +181,11 @@ class LoadedProblem:
                 "give the program a folder of its own."
             )
         return Repository(self.seed_path, self.problem.editable, self.hidden)
+
+    def _find_environment(self) -> Environment | None:
+        if not self.problem.python:
+            return None
+        return Environment.of(self.problem.folder / Path(self.problem.python).expanduser(), self.seed_path)
 
     def _read_seed(self, known_text: str | None) -> dict[str, str]:
         """Return the seed's files by name. A lone Python file is always named program.py."""

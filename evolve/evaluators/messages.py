@@ -56,6 +56,7 @@ class LoadProblem(Message):
     without: Sequence[str]  # The user chose to leave these guards off.
     former_parameters: Mapping[str, str]  # A stored campaign ran with these.
     moves: Sequence[Sequence[str]]  # The project has moved from and to these folders since it was pickled.
+    original: Mapping[str, str] | None = None  # A stored campaign's paired scores are taken against these.
     gpu_count: int = 0
     device_files: Sequence[str] = ()
     root: str | None = None  # On a node of a cluster, the engine's files are unpacked below this folder.

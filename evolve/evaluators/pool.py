@@ -103,6 +103,7 @@ class Pool:
         needs_guards: bool = True,
         former: Mapping[str, str] | None = None,
         moves: Sequence[Sequence[str]] = (),
+        original: Mapping[str, str] | None = None,
     ) -> None:
         """Set up a pool, but start nothing. `LoadProblem` explains the options that go to the scorers.
 
@@ -123,6 +124,7 @@ class Pool:
             without=list(without),
             former_parameters=dict(former or {}),
             moves=[list(move) for move in moves],
+            original=original,
         )
         self._needs_guards = needs_guards
         self._hidden = hidden

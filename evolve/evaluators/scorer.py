@@ -117,6 +117,7 @@ class ScorerProcess:
         rng_seed, candidate_seed = seed_generators(request.stream)
         setup = EvaluationSetup(self._lanes, loaded.limits, request.timeout, is_private, candidate_seed)
         setup.seed_objects = self._seed_objects
+        setup.original = loaded.original
         folder = loaded.problem.folder
         context = ScorerContext(setup, request.files, folder, self._gpu_count, self._model_channel)
         if loaded.repository:
@@ -124,6 +125,9 @@ class ScorerProcess:
             setup.package = loaded.repository.package
             if objection := loaded.repository.objection(context.files):
                 return Evaluation("invalid", error=objection, hint=objection)
+        if loaded.environment:
+            setup.python = str(loaded.environment.python)
+            setup.importable = list(dict.fromkeys([*loaded.environment.importable, *setup.importable]))
         evaluation = run_scorer(score, rng_seed, context, setup)
         if printed := _take_own_output():
             evaluation = replace(evaluation, output=evaluation.output + printed)
@@ -143,6 +147,10 @@ def _set_up_fork_server(fork_server: socket.socket, loaded: LoadedProblem, reque
     scorers = [problem.score, problem.confirm, problem.holdout, *(stage.score for stage in problem.stages)]
     may_run_commands = any(wants_context(score) for score in scorers if score)
     hidden = [*loaded.hidden, Path(evolve.__file__).parent, Path.cwd()]
+    toolchain = []
+    if loaded.environment:
+        toolchain = loaded.environment.readable
+        hidden += loaded.environment.hidden
     plan = {
         "limits": vars(loaded.limits),
         "granted": loaded.granted,
@@ -152,6 +160,7 @@ def _set_up_fork_server(fork_server: socket.socket, loaded: LoadedProblem, reque
         "repository": str(loaded.seed_path) if loaded.repository else "",
         "fixed": loaded.fixed_files,
         "tools": may_run_commands,
+        "toolchain": [str(path) for path in toolchain],
         "without": list(request.without),
         "devices": list(request.device_files),
     }

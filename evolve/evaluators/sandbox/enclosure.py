@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +69,8 @@ class Sandbox:
         # Tools and peers' evaluators write to /tmp by name. Only namespaces can give them their own.
         self._has_own_tmp = plan.tools and isolated
         self._is_overlay = False  # Whether the present scratch folder is an overlay on the fixtures.
+        self._fixed = frozenset(plan.fixed)
+        self._released: set[str] = set()  # The scorer has replaced these fixtures in the present folder.
 
         hidden = [Path(path) for path in plan.hidden]
         wanted = _wanted_paths(plan, hidden)
@@ -150,6 +152,7 @@ class Sandbox:
 
     def make_scratch(self) -> None:
         """Make a scratch folder with links to the granted files. An overlay has the fixtures as well."""
+        self._released = set()
         if self.isolated:
             size = _with_headroom(self.plan.limits.disk) + _SPARE_DISK
             files = _with_headroom(scratch.MAX_FILES)
@@ -185,6 +188,15 @@ class Sandbox:
             else:
                 target.hardlink_to(self._lane_fixtures / name)
 
+    def release_fixtures(self, names: Iterable[str]) -> None:
+        """Take any fixtures of these names out of the new scratch folder, so that others can be put there."""
+        self._released = set(self._fixed.intersection(names))
+        for name in self._released:
+            file = self.scratch / name
+            if self.isolated and not self._is_overlay and not file.is_symlink():
+                namespaces.unmount(file)
+            file.unlink()
+
     @property
     def _lane_fixtures(self) -> Path:
         """Return the path of this lane's own copy of the fixtures, which is used without namespaces.
@@ -199,7 +211,7 @@ class Sandbox:
         The links to granted files are sealed only for commands, which share a folder. A lone candidate
         that replaces such a link deceives only itself.
         """
-        names = [] if self._is_overlay else list(self.plan.fixed)
+        names = [] if self._is_overlay else [name for name in self.plan.fixed if name not in self._released]
         if for_commands:
             names += self.plan.granted
         return fixtures.Seal(self.scratch, names)
@@ -208,7 +220,8 @@ class Sandbox:
         """Return the name of a sealed file that was changed, if any. Call it once the candidate is dead."""
         name = seal.changed_file()
         if self._is_overlay:
-            return name or fixtures.changed_under_overlay(self._fixtures, namespaces.WRITTEN, self.scratch)
+            changed = fixtures.changed_under_overlay(self._fixtures, namespaces.WRITTEN, self.scratch)
+            return name or next((each for each in changed if each not in self._released), None)
         if name and not self.isolated:
             scratch.remove(self._lane_fixtures)  # The next candidate gets a fresh copy.
         return name

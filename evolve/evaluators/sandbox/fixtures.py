@@ -9,7 +9,7 @@ import os
 import select
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,22 +40,21 @@ def _is_large(file: Path) -> bool:
     return file.lstat().st_size > _LARGEST_COPY
 
 
-def changed_under_overlay(original: Path, written: Path, seen: Path) -> str | None:
-    """Return the name of a fixture that was written, removed or moved, even if it was put back.
+def changed_under_overlay(original: Path, written: Path, seen: Path) -> Iterator[str]:
+    """Yield the name of each fixture that was written, removed or moved, even if it was put back.
 
     `seen` is an overlay of `written` on `original`. Any such change leaves an entry in `written`, which
     cannot be taken away through the overlay. So only the folders in which something was written are read.
     """
     fixed_names = set(os.listdir(original))
     missing = fixed_names.difference(os.listdir(seen))
-    if missing:
-        return min(missing)
-    for name in sorted(fixed_names.intersection(os.listdir(written))):
-        if not _is_real_folder(original / name) or not _is_real_folder(written / name):
-            return name
-        if changed := changed_under_overlay(original / name, written / name, seen / name):
-            return f"{name}/{changed}"
-    return None
+    yield from sorted(missing)
+    for name in sorted(fixed_names.intersection(os.listdir(written)) - missing):
+        if _is_real_folder(original / name) and _is_real_folder(written / name):
+            for changed in changed_under_overlay(original / name, written / name, seen / name):
+                yield f"{name}/{changed}"
+        else:
+            yield name
 
 
 def _is_real_folder(path: Path) -> bool:

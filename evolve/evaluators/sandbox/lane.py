@@ -121,9 +121,11 @@ class Lane:
         """Run commands in one scratch folder, and report how each ended, until the scorer is done.
 
         For each command the scorer sends four descriptors and a timeout. It also sends "end", which may
-        come before or after the report.
+        come before or after the report. Before the first timeout, it sends the names of the files that it
+        will supply itself.
         """
         request = COMMAND
+        self._sandbox.release_fixtures(wire.receive(self._scorer))
         with closing(self._sandbox.seal(for_commands=True)) as seal:
             while request == COMMAND:
                 command = self._run_command(descriptors)

@@ -19,13 +19,14 @@ _CANNOT_RUN = 126
 _NOT_FOUND = 127
 
 
-def write_program(files: Mapping[str, str]) -> None:
+def write_program(files: Mapping[str, str | bytes]) -> None:
     """Write the files into the current folder. A new file that starts with #! is made executable."""
     for name, source in files.items():
         file = Path(name)
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch(0o777 if source.startswith("#!") else 0o666)
-        file.write_text(source, encoding="utf-8")
+        content = source.encode() if isinstance(source, str) else source
+        file.touch(0o777 if content.startswith(b"#!") else 0o666)
+        file.write_bytes(content)
 
 
 def launch(scorer: socket.socket) -> None:
@@ -33,15 +34,16 @@ def launch(scorer: socket.socket) -> None:
 
     The connection closes on exec, so the command itself can send nothing on it.
     """
-    files, argv, variables, importable = wire.receive(scorer)
+    files, argv, variables, importable, python = wire.receive(scorer)
     scratch = Path.cwd()
     temporary = scratch / TEMPORARY_FOLDER
     try:
-        write_program(files)
-        if files:  # Only the first command in a folder comes with the files.
+        is_first = files is not None  # Only the first command in a folder comes with the files.
+        if is_first:
+            write_program(files)
             temporary.mkdir(exist_ok=True)
         environment = os.environ | {"HOME": str(temporary), "TMPDIR": str(temporary)}
-        _prepend(environment, "PATH", [Path(sys.executable).parent])
+        _prepend(environment, "PATH", _tool_folders(python, temporary, is_first))
         _prepend(environment, "PYTHONPATH", [scratch / name for name in importable])
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         wire.send(scorer, time.monotonic())
@@ -53,6 +55,22 @@ def launch(scorer: socket.socket) -> None:
     except OSError as error:
         os.write(2, f"{argv[0]} cannot be run: {error.strerror}.\n".encode())
         os._exit(_CANNOT_RUN)
+
+
+def _tool_folders(python: str, temporary: Path, is_first: bool) -> list[Path]:
+    """Return the folders in which a command finds `python` and the scripts that are installed beside it."""
+    if not python:
+        return [Path(sys.executable).parent]
+    interpreter = Path(python)
+    if interpreter.with_name("python").resolve() == interpreter.resolve():
+        return [interpreter.parent]
+    # An interpreter such as /usr/bin/python3.12 is not what its folder calls `python`.
+    links = temporary / "bin"
+    if is_first:
+        links.mkdir()
+        for name in ("python", "python3"):
+            (links / name).symlink_to(interpreter)
+    return [links, interpreter.parent]
 
 
 def _prepend(environment: dict[str, str], name: str, folders: list[Path]) -> None:

@@ -69,21 +69,22 @@ def for_gpus() -> list[Path]:
 
 
 def for_tools() -> list[Path]:
-    """Return what compilers and build tools read besides.
-
-    That includes the executable scripts of a virtual environment. Its `activate` scripts are left out,
-    since people keep keys in them.
-    """
-    scripts = list(Path(sys.executable).parent.iterdir())
+    """Return what compilers and build tools read besides, with the scripts of a virtual environment."""
     paths = []
     for pattern in _TOOL_PATTERNS:
         paths += [Path(path) for path in glob.glob(pattern)]
     is_virtual_environment = sys.prefix != sys.base_prefix
     if is_virtual_environment:
-        for script in scripts:
-            if os.access(script, os.X_OK) and "activate" not in script.name.lower():
-                paths.append(script)
+        paths += scripts_in(Path(sys.executable).parent)
     return [path for path in paths if path.exists()]
+
+
+def scripts_in(folder: Path) -> list[Path]:
+    """Return an environment's executables. Its `activate` scripts are left out, since they may hold keys."""
+    if str(folder) in _SYSTEM:
+        return []
+    executables = [script for script in folder.iterdir() if os.access(script, os.X_OK)]
+    return [script for script in executables if "activate" not in script.name.lower()]
 
 
 def libraries(own: Iterable[Path] = ()) -> list[Path]:
