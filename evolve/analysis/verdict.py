@@ -73,6 +73,8 @@ def gain(reader: Reader) -> Interval | None:
     """Return the best program's gain over the seed, or None while a noisy gain awaits its confirmation."""
     if is_exact(reader):
         return _exact_gain(reader)
+    if holdout_decides(reader):
+        return _held_out_gain(reader)
     study = deciding_study(reader)
     if study:
         return _studied_gain(reader, study)
@@ -81,7 +83,13 @@ def gain(reader: Reader) -> Interval | None:
 
 def is_exact(reader: Reader) -> bool:
     """Return whether the search's own scores can be reported as they are, with no confirmation."""
-    return not reader.spec().needs_confirmation and not reader.fact("judged")
+    spec = reader.spec()
+    return not (spec.needs_confirmation or spec.holdout_decides or reader.fact("judged"))
+
+
+def holdout_decides(reader: Reader) -> bool:
+    """Return whether the gain is the one on the holdout's tests. An opinion needs a second judge instead."""
+    return reader.spec().holdout_decides and not reader.fact("judged")
 
 
 def is_untested(reader: Reader) -> bool:
@@ -99,7 +107,7 @@ def deciding_study(reader: Reader) -> Purpose | None:
     """
     spec = reader.spec()
     best = reader.best()
-    if not spec.needs_confirmation or reader.fact("judged") or best == SEED:
+    if not spec.needs_confirmation or spec.holdout_decides or reader.fact("judged") or best == SEED:
         return None
     confirmed = _confirmed_gain(reader)
     for study in totals.STUDIES:
@@ -135,6 +143,17 @@ def _exact_gain(reader: Reader) -> Interval:
         if found <= ROUNDING_MARGIN * rounding:
             found = min(found, 0.0)
     return Interval(found, found, found, 1)
+
+
+def _held_out_gain(reader: Reader) -> Interval | None:
+    """Return the mean gain over the holdout's tests, or None until both programs have been scored on them."""
+    best_tests = reader.holdout_tests(reader.best())
+    seed_tests = reader.holdout_tests(SEED)
+    best_scores = [best_tests.get(name) for name in seed_tests]
+    measured = _interval(gains(best_scores, list(seed_tests.values()), reader.spec().sign))
+    if measured and reader.best() == SEED:
+        return Interval(0.0, 0.0, 0.0, measured.n)
+    return measured
 
 
 def _spread(sample: Sample) -> float:

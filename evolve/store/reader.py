@@ -288,6 +288,12 @@ class Reader:
             row["metrics"] = json.loads(row["metrics"])
         return row
 
+    def holdout_tests(self, program: int) -> dict[str, float]:
+        """Return a program's score on each test of the holdout. There are none if it has no score there."""
+        sql = """SELECT tests FROM current_evaluations
+            WHERE program = ? AND purpose = 'holdout' AND outcome = 'scored'"""
+        return dict(json.loads(self.one(sql, program) or "{}"))
+
     def repeats(self) -> dict[int, list[float]]:
         """Return the scores of each program's repeated measurements.
 

@@ -75,7 +75,7 @@ class Cells:
 
     def find(self, name: str) -> str:
         """Return the column's name as the file spells it."""
-        return _find_column(self.file, list(self.columns), name)
+        return find_column(self.file, list(self.columns), name)
 
     def where(self, row: int) -> str:
         """Return the place of a row in the file, such as "line 12"."""
@@ -118,9 +118,9 @@ def read_cells(path: Path, form: Format, expected: str) -> Cells:
     return cells
 
 
-def _find_column(file: str, names: list[str], wanted: str) -> str:
+def find_column(file: str, names: list[str], wanted: str) -> str:
     """Return the column with this name, or else the only one whose name differs from it in letter case."""
-    wanted = _tidy(wanted)
+    wanted = tidy(wanted)
     if wanted in names:
         return wanted
     alike = [name for name in names if name.casefold() == wanted.casefold()]
@@ -137,7 +137,8 @@ def _check_size(path: Path, size: int = 0, cells: int = 0) -> None:
         raise TableError(f"{path} is larger than the limit of {limit}", "give a sample of its rows")
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
+    """Return a cell without blanks at its ends, and with one spelling of accents and spaces."""
     return unicodedata.normalize("NFC", cell.strip().strip("\0").replace("\xa0", " "))
 
 
@@ -162,15 +163,15 @@ def _read_parquet(path: Path, content: bytes, form: Format) -> Cells:
         except pyarrow.ArrowException:
             cause = f"{path} has values of the type {column.type} in the column {name!r}"
             raise TableError(cause, "keep only numbers, text and dates") from None
-        columns.append([_tidy(text or "") for text in texts])
-    named = _named_columns(path, list(map(_tidy, table.column_names)), columns)
+        columns.append([tidy(text or "") for text in texts])
+    named = _named_columns(path, list(map(tidy, table.column_names)), columns)
     return Cells(str(path), replace(form, decimal=".", thousands=""), named, range(1, len(table) + 1))
 
 
 def _read_csv(path: Path, content: bytes, form: Format, expected: str) -> Cells:
     """Return the cells of a CSV file, whose header is the line that names the `expected` column."""
     encoding = _detected_encoding(content) if form.encoding == Format.encoding else form.encoding
-    lines = list(io.StringIO(_decoded(path, content, encoding), newline=None))
+    lines = list(io.StringIO(decoded(path, content, encoding), newline=None))
     filled = (n for n in range(form.header - 1, len(lines)) if lines[n].strip(SEPARATORS + ' "\n'))
     first = next(filled, None)
     if first is None:
@@ -183,7 +184,7 @@ def _read_csv(path: Path, content: bytes, form: Format, expected: str) -> Cells:
     if not header:
         raise TableError(f"{path} holds no text", "give a table with a header")
     # A missing column is reported before any fault of a row, which it may well explain.
-    _find_column(str(path), list(dict.fromkeys(filter(None, header))), expected)
+    find_column(str(path), list(dict.fromkeys(filter(None, header))), expected)
     rows = dict(found)
     columns = list(zip(*rows.values(), strict=True)) or [()] * len(header)
     return Cells(str(path), form, _named_columns(path, header, columns), list(rows), separator, encoding)
@@ -196,7 +197,7 @@ def _detected_encoding(content: bytes) -> str:
     return detected["encoding"] or Format.encoding
 
 
-def _decoded(path: Path, content: bytes, encoding: str) -> str:
+def decoded(path: Path, content: bytes, encoding: str) -> str:
     """Return the file's text, without a byte order mark."""
     try:
         return content.decode(encoding).removeprefix("\ufeff")
@@ -215,7 +216,7 @@ def _find_header(lines: list[str], separators: str, expected: str) -> tuple[int,
     The header names the expected column. A title or a row of data may do so too, so the lines around it
     decide. If no line names the column, the first is taken, and its faults are reported later.
     """
-    expected = _tidy(expected).casefold()
+    expected = tidy(expected).casefold()
     readings = {separator: [_fields(line, separator) for line in lines] for separator in separators}
     for number in range(min(len(lines), TITLE_LINES)):
         for separator in sorted(separators, key=lambda each: -len(readings[each][number])):
@@ -227,7 +228,7 @@ def _find_header(lines: list[str], separators: str, expected: str) -> tuple[int,
 def _fields(line: str, separator: str) -> list[str]:
     """Return a line's fields in lower case, without the empty ones at its end."""
     fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    fields = [_tidy(each).casefold() for each in fields]
+    fields = [tidy(each).casefold() for each in fields]
     while fields and not fields[-1]:
         fields.pop()
     return fields
@@ -276,7 +277,7 @@ def _csv_rows(path: Path, lines: list[str], first: int, separator: str) -> Itera
     header: list[str] = []
     try:
         for fields in reader:
-            row = list(map(_tidy, fields))
+            row = list(map(tidy, fields))
             if any(row) and row != header:
                 header = header or row
                 width = len(header)

@@ -1,0 +1,58 @@
+"""Deal the examples into those that the proposer sees, those that choose a prompt, and the holdout."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from random import Random
+
+from evolve.problems.prompt.matching import plain
+from evolve.problems.prompt.reading import Row
+
+FEWEST_EXAMPLES = 12
+FEWEST_SCORED = FEWEST_EXAMPLES // 3
+FEWEST_SCREENED = 10  # A smaller minibatch would drop good prompts as readily as bad ones.
+
+# An example is all the rows that have one input, apart from letter case and spacing. It counts once.
+Example = list[Row]
+
+
+@dataclass(frozen=True)
+class Split:
+    """No two of these parts have an input in common."""
+
+    shown: list[Example]
+    validation: list[Example]
+    holdout: list[Example]
+
+    @property
+    def minibatch(self) -> list[Example]:
+        """Return the third of the validation examples that screens a prompt, or none if it is too few."""
+        size = len(self.validation) // 3
+        return self.validation[:size] if size >= FEWEST_SCREENED else []
+
+
+def examples_of(rows: Iterable[Row]) -> list[Example]:
+    """Gather the rows into examples, in an order that does not depend on the file's."""
+    by_input: defaultdict[str, Example] = defaultdict(list)
+    for row in rows:
+        by_input[plain(row.input)].append(row)
+    return [by_input[key] for key in sorted(by_input)]
+
+
+def deal(examples: list[Example], most_scored: int, random_seed: int) -> Split:
+    """Give validation and the holdout a third each, but at most `most_scored` examples, and show the rest."""
+    order = _evenly_shuffled(examples, Random(random_seed))
+    size = min(most_scored, len(order) // 3)
+    return Split(shown=order[2 * size :], validation=order[size : 2 * size], holdout=order[:size])
+
+
+def _evenly_shuffled(examples: list[Example], rng: Random) -> list[Example]:
+    """Return the examples in a random order, of which any stretch has its share of each common answer."""
+    by_answer: defaultdict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        by_answer[min(plain(row.answers[0]) for row in example)].append(example)
+    placed = []
+    for alike in by_answer.values():
+        rng.shuffle(alike)
+        placed += [((rank + rng.random()) / len(alike), example) for rank, example in enumerate(alike)]
+    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
