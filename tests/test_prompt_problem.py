@@ -81,7 +81,7 @@ def test_a_campaign_screens_shows_only_practice_failures_and_reports_on_the_hold
     assert said(campaign).startswith("Confirmed gain: 0.6667 (95% interval 0.")
 
     data.write_text(lines(RECORDS[1:]))
-    with pytest.raises(evolve.Fault, match="data.jsonl has changed"):
+    with pytest.raises(evolve.Fault, match=r"data\.jsonl has changed"):
         evolve.resume(campaign, model=Scripted(None), task_model=Scripted(None, "task"), quiet=True)
 
 

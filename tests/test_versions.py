@@ -22,6 +22,7 @@ PARAMETERS = {
     "capset": {"n": 5},
     "inversions": {"n": 300},
     "mlp": {"validation": 500},
+    "prompt": {"data": DATA / "project/table.csv", "input": "x", "answer": "label"},
     "tabular": {"data": DATA / "project/table.csv", "target": "label"},
 }
 PINNED = {
@@ -41,6 +42,7 @@ PINNED = {
     "mlp": (1, [0.276, 0.276, 0.25775]),
     "nanogpt": (1, [3.0, 4.0, 1.0, 1.0, 385680.0]),
     "overlap": (1, [0.385072317327]),
+    "prompt": (1, [0.461538461538, 0.384615384615, 0.423076923077]),
     "rugged": (1, [0.145292841225, 0.107573774897]),
     "tabular": (1, [0.706293706294, 0.706293706294, 0.811188811189]),
 }
@@ -85,6 +87,17 @@ def of_a_judge(problem, folder):
         return judges.apply(method, "A text.", lambda prompts: list(map(answer, prompts)))
 
     return every_score(problem, None, SimpleNamespace(files={"seed.md": "A text."}, judge=judge))
+
+
+def of_a_task_model(problem, folder):
+    """The model gives the table's answers in several spellings, of which the last is no match."""
+    spellings = ["Answer: yes", "**No.**", "Well.\n'YES'", "It is no"]
+
+    def replies(prompts, **options):
+        return [spellings[int(prompt[-1]) % 4] for prompt in prompts]
+
+    context = SimpleNamespace(files={"seed.txt": "Say."}, ask=SimpleNamespace(map=replies))
+    return every_score(problem, None, context)
 
 
 def of_a_table(problem, folder):
@@ -140,6 +153,7 @@ MEASURES = {name: of_the_stored_construction(name) for name in CONSTRUCTIONS} | 
     "kernel": of_tolerances,
     "mlp": of_a_program(setup=lambda *_: 0, step=lambda *_: 0, predict=lambda x: x[:, :2].argmax(1)),
     "nanogpt": of_training_runs,
+    "prompt": of_a_task_model,
     "rugged": of_a_program(point=lambda: [0.25] * 6),
     "tabular": of_a_table,
 }

@@ -11,7 +11,8 @@ SEED_PROMPT = (
     "Route the customer's message to a team. Reply with one word: billing, shipping, repair or sales."
 )
 
-ITEMS = "kettle lamp toaster printer blender camera heater radio laptop drill fan watch".split()
+ITEMS = ["kettle", "lamp", "toaster", "printer", "blender", "camera"]
+ITEMS += ["heater", "radio", "laptop", "drill", "fan", "watch"]
 OPENINGS = ["", "Hello, ", "Hi. ", "Sorry, ", "Good morning. "]
 KINDS = {
     "billing": [
