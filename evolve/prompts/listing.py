@@ -9,6 +9,7 @@ from evolve.core.records import MAIN, Program, Spec
 from evolve.core.text import clip
 from evolve.edits.blocks import MARKER, editable_text, lines_of, text_of
 from evolve.edits.languages import has_braces, is_python, language
+from evolve.prompts import hot_spots
 
 ROOM_FOR_FILES = 60_000  # The most characters for the files of a program that has several.
 ROOM_FOR_SUMMARY = 8_000  # The most characters for a list of files, or for how another program differs.
@@ -37,6 +38,19 @@ def show_program(program: Program, spec: Spec, rng: Random, room: int = ROOM_FOR
         [(name, text)] = files.items()
         return _show_file(name, text)
 
+    shown = hot_spots.choose(files, spec.seed_files, program.feedback, rng, room)
+    shown = shown or _sample_of_files(program, spec, rng, room)
+    parts = [_show_file(name, shown[name], is_part=shown[name] != files[name]) for name in sorted(shown)]
+    hidden = sorted(files.keys() - shown.keys())
+    if hidden:
+        outlines = [_name_and_definitions(name, files[name]) for name in hidden]
+        parts.append(f"Its other files, which are not shown:\n\n{_show_list(outlines)}")
+    return "\n\n".join(parts)
+
+
+def _sample_of_files(program: Program, spec: Spec, rng: Random, room: int) -> dict[str, str]:
+    """Return the text to show of as many files as there is room for."""
+    files = program.files
     shown: dict[str, str] = {}
     for name in _by_interest(program, spec, rng):
         if len(files[name]) <= room:
@@ -45,13 +59,7 @@ def show_program(program: Program, spec: Spec, rng: Random, room: int = ROOM_FOR
         elif not shown:
             shown[name] = _excerpt(files[name], room, rng)
             room = 0
-
-    parts = [_show_file(name, shown[name], is_part=shown[name] != files[name]) for name in sorted(shown)]
-    hidden = sorted(files.keys() - shown.keys())
-    if hidden:
-        outlines = [_name_and_definitions(name, files[name]) for name in hidden]
-        parts.append(f"Its other files, which are not shown:\n\n{_show_list(outlines)}")
-    return "\n\n".join(parts)
+    return shown
 
 
 def _by_interest(program: Program, spec: Spec, rng: Random) -> list[str]:
