@@ -67,6 +67,7 @@ class CommandRunner(ConfinedCode):
         super().__init__(setup)
         self._files = files
         self._lock = threading.Lock()
+        self._is_quiet = False  # This is set while a command runs whose output is not to be stored.
         self._lane: socket.socket | None = None  # This is set only while the scratch folder exists.
 
     def run(
@@ -80,11 +81,13 @@ class CommandRunner(ConfinedCode):
         env: Mapping[str, str] | None = None,
         fresh: bool = False,
         files: Mapping[str, str | bytes] | None = None,
+        quiet: bool = False,
     ) -> Completed:
         """Run a command, which is a list of words or a line for the shell, and return what came of it.
 
         `check` raises Crashed if the command fails. `fresh` first discards the files of earlier commands.
         `files` does so too, and fills the new folder in place of the program. They may replace fixed files.
+        `quiet` keeps what the command prints out of the evaluation's stored output.
         """
         words = ["sh", "-c", argv] if isinstance(argv, str) else [str(word) for word in argv]
         variables = {str(name): str(value) for name, value in (env or {}).items()}
@@ -99,6 +102,7 @@ class CommandRunner(ConfinedCode):
                 raise self._crashed(self._stop_reason)
             if fresh or files is not None:
                 self.end()
+            self._is_quiet = quiet
             raw = self._run(words, variables, data, timeout, files)
         decoded = replace(
             raw, stdout=raw.stdout.decode(errors="replace"), stderr=raw.stderr.decode(errors="replace")
@@ -194,7 +198,10 @@ class CommandRunner(ConfinedCode):
                     else:
                         part = os.read(source.fileno(), _CHUNK)
                         printed[source] += part
-                        self._add_output(part)
+                        if self._is_quiet:
+                            self._bytes_unkept += len(part)
+                        else:
+                            self._add_output(part)
                         if not part:
                             selector.unregister(source)
         return bytes(printed[channels.stdout]), bytes(printed[channels.stderr])

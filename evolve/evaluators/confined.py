@@ -74,6 +74,7 @@ class ConfinedCode:
         self._output_head = b""
         self._output_tail = b""
         self._bytes_printed = 0
+        self._bytes_unkept = 0  # Quiet commands printed these, which count only towards the limit.
 
     def end(self) -> int | None:
         """Stop the code and free its sandbox."""
@@ -117,7 +118,7 @@ class ConfinedCode:
         self._bytes_printed += len(part)
 
     def _printed_too_much(self) -> bool:
-        return self._bytes_printed > self.setup.limits.output
+        return self._bytes_printed + self._bytes_unkept > self.setup.limits.output
 
     def _note_breach(self, report: EndReport) -> None:
         """Note which limit the code passed, now that it has ended. The first breach that was seen stands."""
