@@ -160,9 +160,11 @@ def steps_of(task: Path, folder: Path, calls: list[dict], made: list[tuple[str, 
         step = dict(steps[-1], score=None)
         step["input_tokens"] += call["usage"]["prompt_tokens"]
         step["output_tokens"] += call["usage"]["completion_tokens"]
-        if made and made[0][0].strip() == call["reply"].strip():
+        # OpenEvolve may log two programs in another order than that of their calls.
+        replies = [reply.strip() for reply, _ in made]
+        if call["reply"].strip() in replies:
             program = folder / f"call_{number}.py"
-            program.write_text(made.pop(0)[1])
+            program.write_text(made.pop(replies.index(call["reply"].strip()))[1])
             step["score"] = score(task, program)
             step["best"] = max(step["best"], step["score"])
         steps.append(step)
