@@ -27,7 +27,7 @@ class Chooser:
     def answer(self, system: str, inputs: Sequence[str]) -> list[str]:
         """Return the reply to each input under this system prompt."""
         prompts = [self._tokens(system, text) for text in inputs]
-        shared = tuple(os.path.commonprefix([self._tokens(system, "~"), *prompts]))
+        shared = tuple(os.path.commonprefix([self._tokens(system, "~"), *prompts]))  # noqa: RUF071
         cache = copy.deepcopy(self._cache_of(shared))
         cache.batch_repeat_interleave(len(prompts))
         rests = [torch.tensor(prompt[len(shared) :]) for prompt in prompts]

@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 import workload
 from engine import ENGINES, PEER
 

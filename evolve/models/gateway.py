@@ -36,6 +36,8 @@ def _litellm() -> Any:
         import litellm
     finally:
         if collecting:
+            # One full collection now spares three later ones, each of which would keep replies waiting.
+            gc.collect()
             gc.enable()
 
     litellm.suppress_debug_info = True

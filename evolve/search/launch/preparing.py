@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from importlib import import_module
 
 from evolve.agents.confinement import require_confinement
 from evolve.agents.objects import AgentObject
@@ -67,6 +68,9 @@ async def open_models(models: Sequence[Model], settings: Settings, stack: AsyncE
         await in_thread(require_confinement)
     await stack.enter_async_context(opened(models))
     check_affordable(settings, models)
+    if any(model.name in settings.model and not model.free for model in models):
+        # The first reply would otherwise import libcst, while the replies behind it waited to be stored.
+        await in_thread(lambda: import_module("evolve.edits.functions"))
 
 
 def with_machine_defaults(settings: Settings, models: Sequence[Model], pool: Pool | None = None) -> Settings:
