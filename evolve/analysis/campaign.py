@@ -4,19 +4,20 @@ import difflib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from evolve.analysis import descent, verdict
+from evolve.analysis import descent, hybrid, verdict
 from evolve.analysis.card import card
 from evolve.analysis.spending import Spending
+from evolve.analysis.state import state_of
 from evolve.analysis.summary import summarise
 from evolve.core.errors import Fault, UsageError
-from evolve.core.records import SEED, Attempt, Interval, Program
+from evolve.core.records import GIVEN, SEED, Attempt, Interval, Program
 from evolve.core.settings import Settings
 from evolve.edits.blocks import lines_of
-from evolve.store import Reader, agent_work, history
+from evolve.store import Reader, agent_work, history, steering
 from evolve.store import folder as folders
 
 # These fields of an attempt take most of a DataFrame's memory.
@@ -30,6 +31,7 @@ _COLUMN_TYPES = {
     "score": float,
     "cost_usd": float,
     "compute_usd": float,
+    "hours": float,
 }
 
 
@@ -85,8 +87,14 @@ class Campaign:
     def stream(self) -> Iterator[Attempt]:
         """Yield the attempts that have ended, in order, without holding them all in memory."""
         with self.reading() as reader:
+            events = steering.events(reader)
+            hours = {event.attempt: event.hours for event in events}
             for attempt in reader.attempts():
-                yield agent_work.filled_in(reader, attempt)
+                if attempt.operator in GIVEN:
+                    yield replace(attempt, hours=hours.get(attempt.id))
+                else:
+                    hints = steering.hints_seen(events, attempt.id)
+                    yield replace(agent_work.filled_in(reader, attempt), hints=hints)
 
     def lineage(self, number: int | None = None) -> list[Program]:
         """Return the programs from the seed to this one, by default the best, through first parents."""
@@ -147,7 +155,8 @@ class Campaign:
     ) -> dict[str, Any]:
         """Return this campaign's entry in `evolve horizon --json`.
 
-        `price` and `compute_price` are used only for what the campaign stored without a cost.
+        `price` and `compute_price` are used only for what the campaign stored without a cost. `wage` is by
+        default the campaign's own.
         """
         from evolve.analysis.horizon import check_dollars, horizon
 
@@ -158,7 +167,12 @@ class Campaign:
         prices = Settings().changed({"price": price, "compute_price": compute_price})
         with self.reading() as reader:
             spending = Spending.of(reader, prices.rates, prices.compute_price)
-            return horizon(reader, spending, human_rate, mergeable, wage)
+            return horizon(reader, spending, human_rate, mergeable, wage or hybrid.stored_wage(reader))
+
+    def state(self) -> dict[str, Any]:
+        """Return whether the campaign is running, paused, finished or dead, and what it has used up."""
+        with self.reading() as reader:
+            return state_of(reader)
 
     def summary(self) -> dict[str, Any]:
         """Return what `evolve show --json` prints."""

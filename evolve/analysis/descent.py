@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
+from evolve.core.records import GIVEN
 from evolve.edits.blocks import lines_of
-from evolve.store import Reader, history
+from evolve.store import Reader, history, steering, versions
 from evolve.store.history import Node
 from evolve.store.reader import Row
 
@@ -21,6 +22,7 @@ def steps(reader: Reader, program: int) -> list[Row]:
     reader.program(program)  # This raises a UsageError if there is no such program.
     sign = reader.spec().sign
     judged = bool(reader.fact("judged"))
+    events = steering.events(reader)
     rows = []
     last_score: float | None = None
     for node in history.chain(reader, program):
@@ -29,6 +31,8 @@ def steps(reader: Reader, program: int) -> list[Row]:
             if last_score is not None:
                 gain = sign * (node.score - last_score) + 0.0  # Adding zero turns -0.0 into 0.0.
             last_score = node.score
+        earlier = versions.earlier_score(reader, node.id)
+        is_searched = node.operator not in GIVEN
         rows.append(
             {
                 "id": node.id,
@@ -40,6 +44,9 @@ def steps(reader: Reader, program: int) -> list[Row]:
                 "gain": gain,
                 "parents": _parents(node),
                 "judged": judged,
+                "banned": bool(node.banned),
+                "earlier_score": earlier.score if earlier else None,
+                "hints": list(steering.hints_seen(events, node.attempt or 0)) if is_searched else [],
             }
         )
     return rows

@@ -6,17 +6,18 @@ Throughout, a gain is in percent of the seed's score, and `rate` is the dollars 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from evolve.analysis import verdict
+from evolve.analysis import hybrid, verdict
 from evolve.analysis.spending import Spending
 from evolve.core.errors import UsageError
 from evolve.core.records import SEED, Purpose
 from evolve.evaluators import noise
 from evolve.stats import interval
-from evolve.store import Reader
+from evolve.store import Reader, steering
 
 RESAMPLES = 1000
 DOUBLINGS = 4  # The return is given for this many doublings of the spend, counted back from the total.
@@ -63,6 +64,7 @@ class _Estimate:
 
     curve: Curve
     resampled: list[Curve]
+    steps: list[hybrid.Step]  # These are the rises of the best gain, whoever brought them about.
 
     def band(self, figure: Callable[[Curve, float], float], argument: float) -> list[float] | None:
         """Return the 95% interval of one of a curve's figures, or None if the scores are exact."""
@@ -90,6 +92,7 @@ def horizon(
         "human_rate": rate,
         "mergeable": mergeable,
         **dict.fromkeys(NEED_A_RATE),
+        "hybrid": None,
     }
     try:
         estimate = _estimate(reader, spending, mergeable)
@@ -102,6 +105,8 @@ def horizon(
     result["gain_band"] = estimate.band(Curve.gain, curve.end)
     result["return_per_doubling"] = _doublings(estimate)
     notes = _notes(reader, spending)
+    if hybrid.is_hybrid(reader):
+        result["hybrid"] = hybrid.shares(reader, estimate.steps, spending, wage)
     if rate is None:
         return result | {"rates": [], "notes": [*notes, NO_RATE]}
     figures = _figures_at_rate(estimate, rate, wage)
@@ -178,11 +183,20 @@ def _estimate(reader: Reader, spending: Spending, mergeable: float) -> _Estimate
         gains[program] = 100 * mergeable * spec.sign * (means(scores) - seed_means) / abs(seed_means)
 
     spent = {find.program: find.dollars for find in spending.finds}
-    curves = []
-    for index in range(1 + resamples):
-        finds = [(spent[program], float(program_gains[index])) for program, program_gains in gains.items()]
-        curves.append(Curve(finds, spending.dollars))
-    return _Estimate(curves[0], curves[1:])
+    in_order = [program for program in spent if program in gains]
+    given = steering.given_programs(reader)
+
+    def steps(index: int) -> list[hybrid.Step]:
+        return hybrid.steps(((program, float(gains[program][index])) for program in in_order), given)
+
+    def curve(index: int) -> Curve:
+        """Return the curve of the search alone, which gets no credit for what others brought."""
+        own = [step for step in steps(index) if step.maker == hybrid.SEARCH]
+        totals = accumulate(step.rise for step in own) if given else (step.gain for step in own)
+        finds = [(spent[step.program], gain) for step, gain in zip(own, totals, strict=True)]
+        return Curve(finds, spending.dollars)
+
+    return _Estimate(curve(0), [curve(index) for index in range(1, 1 + resamples)], steps(0))
 
 
 def _check_percentages_make_sense(

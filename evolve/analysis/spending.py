@@ -42,7 +42,9 @@ class Spending:
 
         What was stored without a cost is priced by `rates`, for a token, and `hourly`, for evaluation.
         """
-        finds = []
+        scores: dict[int, float] = {}
+        # A program that was scored again keeps the place at which the first scorer met it.
+        spent_until: dict[int, tuple[float, float]] = {}
         dollars = 0.0
         seconds = 0.0
         models_priced = True
@@ -57,8 +59,15 @@ class Spending:
                 compute_priced &= cost is not None
                 seconds += bill["seconds"]
             dollars += cost or 0
-            if bill["purpose"] == Purpose.SEARCH and bill["score"] is not None:
-                finds.append(Find(bill["program"], bill["score"], dollars, seconds))
+            if bill["purpose"] == Purpose.SEARCH:
+                spent_until.setdefault(bill["program"], (dollars, seconds))
+                if bill["score"] is not None:
+                    scores[bill["program"]] = bill["score"]
+        finds = [
+            Find(program, scores[program], *spent)
+            for program, spent in spent_until.items()
+            if program in scores
+        ]
         return cls(finds, dollars, seconds, models_priced, compute_priced)
 
 

@@ -3,12 +3,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from evolve.analysis import pareto, verdict
+from evolve.analysis import hybrid, pareto, verdict
 from evolve.analysis.failures import commonest_failure
+from evolve.analysis.state import state_of
+from evolve.analysis.steering import steering_of
 from evolve.core.records import OUTCOMES, SEED, Program, Purpose, Spec
 from evolve.evaluators import noise
 from evolve.evaluators.guards import Guards
-from evolve.store import Reader, history, totals
+from evolve.store import Reader, totals
 from evolve.store.reader import Row, total
 
 
@@ -22,6 +24,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
     best = verdict.assessed(reader, reader.best())
     gain = verdict.gain(reader)
     study = verdict.deciding_study(reader)
+    state = state_of(reader)
     calls = totals.models(reader)
     evaluations = totals.evaluations(reader)
     return {
@@ -45,7 +48,9 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "commonest_failure": commonest_failure(reader),
         "seconds": sum(launch["ended"] - launch["started"] for launch in launches),
         "stop_reason": launches[-1]["stop_reason"],
-        "running": history.is_running(reader),
+        "running": state["state"] == "running",
+        "state": state,
+        "steering": steering_of(reader),
         "attempt_budget": settings["attempts"],
         "models": settings["model"],
         "seed": _program(reader, seed),
@@ -54,7 +59,12 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "noise": _noise(reader, evaluations) if spec.noisy else None,
         "holdout": _holdout(reader, spec, seed, best) if spec.holdout else None,
         "cost": _cost(reader, calls, evaluations),
-        "ledger": {"calls": calls, "evaluations": evaluations, "trials": totals.trials(reader)},
+        "ledger": {
+            "calls": calls,
+            "evaluations": evaluations,
+            "trials": totals.trials(reader),
+            "people": hybrid.people(reader),
+        },
         "stages": _stages(reader, spec, evaluations),
         "confinement": _confinement_warnings(launches),
     }
@@ -142,7 +152,7 @@ def _holdout(reader: Reader, spec: Spec, seed: Program, best: Program) -> Row:
         "gap": gap,
         "seed_gap": lead(seed.score, seed.holdout),
         "overstated": _is_overstated(search_gain, holdout_gain, gap),
-        "uses": len(reader.conclusions()),
+        "uses": totals.holdout_uses(reader),
         "judged": bool(reader.fact("judged holdout")),
         "seed": reader.holdout(seed.id),
         "best": reader.holdout(best.id),

@@ -53,15 +53,37 @@ def status(summary: Data) -> str:
     """Return how far the campaign has got, and whether it is running or why it stopped."""
     attempts = summary["attempts"]
     time_taken = duration(summary["seconds"])
+    state = summary["state"]
     if summary["running"]:
-        budget = summary["attempt_budget"]
+        budget = state["budgets"].get("attempts", {}).get("limit")
         progress = _attempt_count(attempts)
         if budget is not None:
             progress = f"{attempts:,} of {_attempt_count(budget)}"
-        return f"Running: {progress}. It has taken {time_taken} so far."
+        doing = "Pausing" if state["was_told_to_pause"] else "Running"
+        return f"{doing}: {progress}. It has taken {time_taken} so far.{_other_budgets(state)}"
     reason = summary["stop_reason"]
     ending = _KILLED if reason is None else _STOP_REASONS[reason]
-    return f"{attempts} attempts in {time_taken}. {ending}"
+    if state["state"] == "paused" and state["was_told_to_pause"]:
+        ending = "It was paused."
+    used = "" if state["state"] == "finished" else _other_budgets(state, with_attempts=True)
+    return f"{attempts} attempts in {time_taken}. {ending}{used}"
+
+
+def _other_budgets(state: Data, *, with_attempts: bool = False) -> str:
+    """Return a sentence, with a space before it, on how much of each budget is used. It may be empty."""
+    amounts = []
+    for name, budget in state["budgets"].items():
+        used = budget["used"]
+        limit = budget["limit"]
+        if name == "max_cost":
+            amounts.append(f"{dollars(used)} of {dollars(limit)}")
+        elif name == "max_time":
+            amounts.append(f"{duration(used)} of {duration(limit)}")
+        elif name == "max_evaluations":
+            amounts.append(f"{used:,} of {limit:,} evaluations")
+        elif with_attempts:
+            amounts.append(f"{used:,} of {_attempt_count(limit)}")
+    return f" It has used {' and '.join(amounts)}." if amounts else ""
 
 
 def _attempt_count(count: int) -> str:
@@ -297,6 +319,10 @@ def ledger_rows(summary: Data) -> list[TableRow]:
         name = _evaluation_name(evaluations["purpose"], evaluations["scorer"])
         price = "" if evaluations["cost_usd"] is None else dollars(evaluations["cost_usd"])
         rows.append((name, evaluations["evaluations"], "", "", duration(evaluations["seconds"]), price))
+    people = summary["ledger"]["people"]
+    if people["hours"]:
+        price = "give --wage" if people["cost_usd"] is None else dollars(people["cost_usd"])
+        rows.append(("people", people["contributions"], "", "", f"{people['hours']:g} h", price))
     return rows
 
 

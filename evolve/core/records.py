@@ -284,6 +284,8 @@ class Attempt:
     finished: float | None = None
     scorer_version: int = 1
     banned: bool = False  # Its program is banned.
+    hints: tuple[int, ...] = ()  # These are the ids of the hints that were in force when it began.
+    hours: float | None = None  # A person who added its program says that it took this long.
     # Only an agent's attempt has these three.
     account: str | None = field(default=None, repr=False)
     trials: tuple[Mapping[str, Any], ...] = field(default=(), repr=False)

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +19,7 @@ RUNS = Path("runs")
 DATABASE = "campaign.db"
 DRAFT = "campaign.new"  # The database has this name until it holds a whole campaign.
 LOCK = ".lock"
+GATE = ".lock-gate"
 PICKLE = "problem.pickle"
 SEED_VERDICTS = ".seed-verdicts.jsonl"  # This holds the calls that score the seed until the campaign exists.
 # A launch that runs in the background has its output in the first of these, and its process id in the second.
@@ -27,6 +28,10 @@ PROCESS_ID = ".process-id"
 
 _BUSY_SECONDS = 30  # A connection waits this long for a database that is busy.
 _LOCK_RETRY_SECONDS = 0.001
+
+
+class Busy(Fault):
+    """Another process is writing to the campaign."""
 
 
 def find(path: str | os.PathLike[str]) -> Path:
@@ -93,16 +98,31 @@ def lock(folder: Path) -> IO[bytes]:
         # be shared, only a reader was in the way, and that is no reason to fail.
         if not _try_lock(file, fcntl.LOCK_SH):
             file.close()
-            raise Fault(f"Another process is writing to the campaign {folder}; wait for it or stop it.")
+            raise Busy(f"Another process is writing to the campaign {folder}; wait for it or stop it.")
         fcntl.flock(file, fcntl.LOCK_UN)
         time.sleep(_LOCK_RETRY_SECONDS)
     return file
 
 
+@contextmanager
+def gate(folder: Path) -> Iterator[None]:
+    """Wait at the gate that stands before the folder's lock, and hold it for the length of a `with` block.
+
+    Whoever wants the lock for only a moment holds the gate all that time. Others then wait for that moment
+    to pass, instead of taking it for a running campaign.
+    """
+    with (folder / GATE).open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def is_locked(folder: Path) -> bool:
-    """Return whether a writer holds the folder's lock. This changes no file, and makes no writer fail."""
+    """Return whether a launch holds the folder's lock. This changes no file, and makes no writer fail."""
     try:
-        with (folder / LOCK).open("rb") as file:
+        with ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                fcntl.flock(stack.enter_context((folder / GATE).open("rb")), fcntl.LOCK_SH)
+            file = stack.enter_context((folder / LOCK).open("rb"))
             return not _try_lock(file, fcntl.LOCK_SH)
     except OSError:  # A copy of a campaign may lack the file, or lie on a disk that has no locks.
         return False
@@ -174,3 +194,13 @@ def replace_file(path: Path, text: str | bytes) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.write_bytes(text.encode() if isinstance(text, str) else text)
     draft.replace(path)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, is on the disk. It may have been removed meanwhile."""
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from evolve.core.records import GIVEN, HUMAN, SEED
 from evolve.store.reader import Reader
 from evolve.store.writer import Store
 
@@ -43,6 +44,13 @@ def hints(reader: Reader) -> list[Event]:
     all_events = events(reader)
     withdrawn = {event.hint for event in all_events}
     return [event for event in all_events if event.kind == "hint" and event.id not in withdrawn]
+
+
+def hints_seen(all_events: Iterable[Event], attempt: int) -> tuple[int, ...]:
+    """Return the ids of the hints that were in force when this attempt began."""
+    earlier = [event for event in all_events if event.after < attempt]
+    withdrawn = {event.hint for event in earlier}
+    return tuple(event.id for event in earlier if event.kind == "hint" and event.id not in withdrawn)
 
 
 def bans(reader: Reader) -> dict[int, Event]:
@@ -109,10 +117,31 @@ def home_island(reader: Reader, program: int) -> int:
 
 
 def given_programs(reader: Reader) -> dict[int, str]:
-    """Return the operator of each program that the search did not make, apart from the seeds."""
-    sql = """SELECT p.id, operator FROM attempts a JOIN programs p ON p.id = a.program AND p.attempt = a.id
-        WHERE operator IN ('human', 'carried')"""
-    return dict(reader.db.execute(sql))
+    """Return the operator that brought in each program that the search did not make, apart from the seeds.
+
+    A program whose code was tried again without its construction counts as what it was a copy of.
+    """
+    sql = """SELECT p.id, operator, (SELECT program FROM parents WHERE attempt = a.id) FROM attempts a
+        JOIN programs p ON p.id = a.program AND p.attempt = a.id WHERE operator IN (?, ?) ORDER BY a.id"""
+    given: dict[int, str] = {}
+    for program, operator, parent in reader.db.execute(sql, GIVEN):
+        if operator == HUMAN or parent == SEED:
+            given[program] = operator
+        elif parent in given:
+            given[program] = given[parent]
+    return given
+
+
+def count_waiting(reader: Reader) -> int:
+    """Return how many programs that the search did not make are still to be scored."""
+    return int(
+        reader.one("SELECT count(*) FROM attempts WHERE outcome IS NULL AND operator IN (?, ?)", *GIVEN)
+    )
+
+
+def has_upheaval_since(reader: Reader, moment: float) -> bool:
+    """Return whether a ban or a change of scorer has altered the ranking since this time."""
+    return bool((reader.fact("upheaval") or {}).get("time", 0) > moment)
 
 
 def mark_upheaval(store: Store) -> None:

@@ -16,7 +16,7 @@ class EarlierScore(NamedTuple):
     program: int
     version: int
     score: float
-    merit: float  # This is the score, signed so that higher was better under that version.
+    sign: int  # This is -1 if lower scores were better under that version, and otherwise 1.
 
 
 def versions(reader: Reader) -> list[Row]:
@@ -44,14 +44,16 @@ def begin(store: Store, reason: str) -> None:
             parameters=json.dumps(spec.parameters),
             best=store.best(),
         )
-        db.execute("INSERT INTO earlier_scores SELECT id, ?, score FROM programs WHERE score NOT NULL", [old])
+        in_flight = "SELECT id FROM attempts WHERE outcome IS NULL"
+        sql = f"""INSERT INTO earlier_scores SELECT id, ?, score FROM programs
+            WHERE score NOT NULL AND coalesce(attempt, 0) NOT IN ({in_flight})"""
+        db.execute(sql, [old])
         db.execute("UPDATE programs SET score = NULL, measurements = 0 WHERE score NOT NULL")
         new = store._insert(
             "scorer_versions", started=time.time(), after=store.next_attempt() - 1, reason=reason
         )
 
         # The attempts in flight are finished under the new version, and their drafts are scored again.
-        in_flight = "SELECT id FROM attempts WHERE outcome IS NULL"
         db.execute(f"UPDATE attempts SET version = ? WHERE id IN ({in_flight})", [new])
         db.execute(f"UPDATE programs SET version = ? WHERE id = ? OR attempt IN ({in_flight})", [new, SEED])
         db.execute(f"UPDATE trials SET outcome = NULL, score = NULL WHERE attempt IN ({in_flight})")
@@ -60,8 +62,8 @@ def begin(store: Store, reason: str) -> None:
     store.mark_best_stale()
 
 
-_LATEST_SCORES = """SELECT program, max(s.version) AS version, s.score,
-    iif(minimize, -s.score, s.score) AS merit FROM earlier_scores s JOIN scorer_versions v ON v.id = s.version"""
+_LATEST_SCORES = """SELECT program, max(s.version) AS version, s.score, iif(minimize, -1, 1) AS sign
+    FROM earlier_scores s JOIN scorer_versions v ON v.id = s.version"""
 
 
 def earlier_score(reader: Reader, program: int) -> EarlierScore | None:
@@ -83,13 +85,23 @@ def old_ranking(reader: Reader) -> list[int]:
     Banned programs are left out, and so is one that a later copy of its code has replaced.
     """
     sql = f"""SELECT program FROM ({_LATEST_SCORES} GROUP BY program) s JOIN programs p ON p.id = program
-        WHERE NOT banned AND NOT instr(fingerprint, '@') ORDER BY s.version DESC, merit DESC, program"""
+        WHERE NOT banned AND NOT instr(fingerprint, '@')
+        ORDER BY s.version DESC, sign * s.score DESC, program"""
     return reader.column(sql)
 
 
-def set_rescored(store: Store, count: int, fallen: list[Row]) -> None:
-    """Record how many programs the present version has scored again, and which of them failed or fell."""
-    store._update("scorer_versions", store.scorer_version, rescored=count, fallen=json.dumps(fallen))
+def note_rescored(store: Store, fallen: list[Row]) -> None:
+    """Record how many programs the present version has scored again, and that these too failed or fell.
+
+    The one that had the best score is listed first.
+    """
+    replaced, present = versions(store)[-2:]
+    sign = -1 if replaced["minimize"] else 1
+    by_program = {row["program"]: row for row in (*present["fallen"], *fallen)}
+    rows = sorted(by_program.values(), key=lambda row: (-sign * (row["before"] or 0.0), row["program"]))
+    sql = "SELECT count(*) FROM programs WHERE version = ? AND id IN (SELECT program FROM earlier_scores)"
+    count = store.one(sql, store.scorer_version)
+    store._update("scorer_versions", store.scorer_version, rescored=count, fallen=json.dumps(rows))
 
 
 def first_scores(reader: Reader, version: int) -> Iterator[tuple[int, float, int | None, float]]:

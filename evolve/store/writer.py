@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -59,7 +58,7 @@ class Store(Reader):
     Get one from `create` or `open`, and use it in a `with` block.
     """
 
-    launch: int  # `begin_launch` sets this to the id of the present launch.
+    launch: int  # This is the id of the latest launch, which `begin_launch` makes the present one.
 
     def __init__(self, folder: Path, db: Database, lock: IO[bytes]) -> None:
         super().__init__(folder, db)
@@ -98,7 +97,22 @@ class Store(Reader):
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Open a campaign for writing, and store any replies that a full disk kept out of it last time."""
-        with folders.explained(folder, "opened"), ExitStack() as on_failure:
+        with folders.explained(folder, "opened"), folders.gate(folder):
+            return cls._open(folder)
+
+    @classmethod
+    @contextmanager
+    def borrow(cls, folder: Path) -> Iterator[Self | None]:
+        """Open a campaign for a moment's writing, or give None if another process is writing to it."""
+        with folders.explained(folder, "written"), folders.gate(folder), ExitStack() as stack:
+            store = None
+            with suppress(folders.Busy):
+                store = stack.enter_context(cls._open(folder))
+            yield store
+
+    @classmethod
+    def _open(cls, folder: Path) -> Self:
+        with ExitStack() as on_failure:
             lock = on_failure.enter_context(folders.lock(folder))
             store = cls(folder, folders.connect(folder / folders.DATABASE, "rw"), lock)
             on_failure.callback(store.db.close)
@@ -108,6 +122,7 @@ class Store(Reader):
             with store.writing():
                 for call, reply in store._spare.earlier_replies():
                     store._update("calls", call, **_reply_columns(reply))
+            store.launch = store.one("SELECT max(id) FROM launches")
             on_failure.pop_all()
         return store
 
@@ -137,11 +152,12 @@ class Store(Reader):
         async with self._sync_lock:
             if self._syncs_begun < needed_sync:
                 self._syncs_begun += 1
-                await asyncio.to_thread(self._sync)
+                await asyncio.to_thread(self.sync)
 
-    def _sync(self) -> None:
-        with suppress(OSError), (self.folder / f"{folders.DATABASE}-wal").open("rb") as log:
-            os.fsync(log.fileno())
+    def sync(self) -> None:
+        """Do what `flush` does, but block until it is done."""
+        with suppress(OSError):
+            folders.sync(self.folder / f"{folders.DATABASE}-wal")
 
     def _clean(self, value: Any) -> Any:
         """Return a value as it may be stored: a text loses any API key, and whatever SQLite cannot hold."""
