@@ -9,6 +9,7 @@ from evolve.core.problem import Context, Crashed, Invalid, Limits, Problem, Stag
 if TYPE_CHECKING:
     from evolve.analysis.campaign import Campaign
     from evolve.api import ablate, load, resume, revalidate, run
+    from evolve.steering import add, ban, hint, hints, pause, unban, withdraw
     from evolve.studies.bench import bench
 
 __all__ = [
@@ -23,12 +24,19 @@ __all__ = [
     "Stage",
     "UsageError",
     "ablate",
+    "add",
     "as_object",
+    "ban",
     "bench",
+    "hint",
+    "hints",
     "load",
+    "pause",
     "resume",
     "revalidate",
     "run",
+    "unban",
+    "withdraw",
 ]
 
 # Scorers and fork servers import this package too, and must not pay for loading the engine. So these
@@ -41,6 +49,7 @@ _LAZY_NAMES = {
     "ablate": "evolve.api",
     "Campaign": "evolve.analysis.campaign",
     "bench": "evolve.studies.bench",
+    **dict.fromkeys(("hint", "hints", "withdraw", "add", "ban", "unban", "pause"), "evolve.steering"),
 }
 _LAZY_MODULES = ("stats", "models", "report", "judges", "reviewing")
 

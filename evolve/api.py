@@ -39,12 +39,21 @@ def run(problem: Any, *, quiet: bool = False, **settings: Any) -> Campaign:
 
 
 def resume(
-    run: str | os.PathLike[str], *, problem: str | Path | None = None, quiet: bool = False, **settings: Any
+    run: str | os.PathLike[str],
+    *,
+    problem: Any = None,
+    rescore: bool = False,
+    quiet: bool = False,
+    **settings: Any,
 ) -> Campaign:
-    """Go on with a campaign. Budgets are new totals. `problem` says where its problem has moved to."""
+    """Go on with a campaign. Budgets are new totals. `problem` says where its problem has moved to.
+
+    With `rescore`, the scorer may have changed, and the best programs are scored again first. `problem` may
+    then also be a mended Problem object.
+    """
     folder = folders.find(run)
     values, objects = _split_models(settings)
-    drive(lambda control: launch.resume(folder, problem, values, objects, control), quiet)
+    drive(lambda control: launch.resume(folder, problem, values, objects, control, rescore), quiet)
     return _unless_all_failed(load(folder))
 
 

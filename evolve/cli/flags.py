@@ -44,6 +44,7 @@ FLAGS = {
         "are the prices of cache reads and cache writes.",
     ),
     "compute_price": Flag("DOLLARS", "The price of running one evaluation for an hour."),
+    "wage": Flag("DOLLARS", "The price of an hour given to `evolve add` or `evolve hint`, for the ledger."),
     "attempts": Flag("N", "Stop after this many attempts. Default: 200, if nothing else would stop it."),
     "max_cost": Flag("DOLLARS", "Spend at most this much on models and evaluation."),
     "max_time": Flag("SECONDS", "Start no attempt after this long."),
@@ -102,6 +103,9 @@ FLAGS = {
         "PATH",
         "Start from this file, folder or earlier campaign, in place of the problem's seed.",
         is_repeatable=True,
+    ),
+    "population": Flag(
+        "RUN", "Begin with this earlier campaign's population and notes. Its programs are scored afresh."
     ),
     "prompts": Flag("DIR", "A folder with your own templates for the prompts."),
     "out": Flag("DIR", "A new or empty folder for the campaign. Default: runs/PROBLEM-TIME."),

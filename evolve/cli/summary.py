@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from evolve.analysis import wording
+from evolve.analysis import steering_words, wording
 from evolve.cli.output import Data, Row, print_result, table
 from evolve.core.records import SEED
 from evolve.core.text import clip, number
@@ -33,6 +33,7 @@ def summary_lines(data: Data, diff: str) -> Iterator[str]:
         _score_lines,
         wording.record,
         wording.holdout,
+        steering_words.lines,
         _pareto_lines,
         _arm_lines,
         _cost_lines,

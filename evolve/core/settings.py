@@ -17,9 +17,9 @@ from evolve.core.model_tables import gather_models
 from evolve.core.text import KEY_VARIABLES, read_text
 
 # A resume may not change these settings, since that would make it another campaign.
-FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "out", "judge", "task_model")
+FIXED = ("seed", "policy", "islands", "island_size", "migrate_every", "program", "population", "out")
 
-_PATH_SETTINGS = ("out", "program", "prompts")
+_PATH_SETTINGS = ("out", "program", "population", "prompts")
 _PLUGIN_SETTINGS = ("operators", "policy")
 _SCORER_MODELS = ("judge", "confirm_judge", "task_model")
 _MAY_BE_ZERO = (
@@ -48,6 +48,7 @@ class Settings:
     api_base: str | None = None
     price: tuple[float, ...] | None = None
     compute_price: float | None = None
+    wage: float | None = None
     temperature: float | None = None
     max_tokens: int | None = None
     request_timeout: float = 600
@@ -78,6 +79,7 @@ class Settings:
     gpus: tuple[int, ...] | None = None
     ray: str | None = None
     program: tuple[Path, ...] = ()
+    population: Path | None = None
     prompts: Path | None = None
     out: Path | None = None
     confine: bool = True

@@ -63,12 +63,23 @@ class Prompter:
             "noun": "text" if is_prose else "program",
         }
         self._system_messages: dict[bool, str] = {}
+        self._steering: dict[str, Sequence[str]] = {"hints": (), "bans": ()}
+
+    def steer(self, hints: Sequence[str], bans: Sequence[str]) -> None:
+        """Put a person's hints, and their reasons for banning programs, into every later prompt."""
+        self._steering = {"hints": hints, "bans": bans}
+        self._system_messages.clear()
+
+    def _system(self, values: dict[str, Any]) -> str:
+        """Return a system message. What a person has said is added even to a user's own template."""
+        said = self._templates.render("steering", values | self._steering)
+        return f"{self._templates.render('system', values)}\n\n{said}".strip()
 
     def system_message(self, small: bool) -> str:
-        """Return the system message for a small model or a hosted one. It never changes in a campaign."""
+        """Return the system message for a small model or a hosted one. Only steering changes it."""
         if small not in self._system_messages:
             values = self._campaign_values | {"small": small}
-            self._system_messages[small] = self._templates.render("system", values)
+            self._system_messages[small] = self._system(values)
         return self._system_messages[small]
 
     def prompt(self, style: Style, material: Material, rng: Random, small: bool = False) -> Prompt:
@@ -108,7 +119,7 @@ class Prompter:
             "rules": listing.rules(self._spec, for_agent=True),
             "beside": partial(listing.show_example, parent=material.parent),
         }
-        return Prompt(self._templates.render("system", values), self._templates.render(AGENT, values))
+        return Prompt(self._system(values), self._templates.render(AGENT, values))
 
     def notes(self, best: Program, tried: Sequence[Trial], notes: str) -> Prompt:
         """Return the prompt that asks for new notes, which will replace the earlier `notes`."""

@@ -129,14 +129,18 @@ class Budget:
 
     def lacking_room_for_trial(self) -> str | None:
         """Return the setting whose budget has no room for a trial beside the children in flight, if any."""
+        return self.lacking_room_for(1) or ("max_time" if self.seconds_left() <= 0 else None)
+
+    def lacking_room_for(self, programs: int) -> str | None:
+        """Return the budget of evaluations or money that cannot score this many more programs, if any."""
         progress = self._progress
-        if not self._has_evaluations_for(progress.in_flight + 1):
+        if not self._has_evaluations_for(progress.in_flight + programs):
             return "max_evaluations"
-        if self.seconds_left() <= 0:
-            return "max_time"
         max_cost = self._settings.max_cost
         if max_cost is not None and self.reserve.dollars_to_score(1):
-            to_score = self.reserve.dollars_to_score(progress.in_flight + len(progress.trial_steps) + 1)
+            to_score = self.reserve.dollars_to_score(
+                progress.in_flight + len(progress.trial_steps) + programs
+            )
             taken = self._ledger.spent + self._ledger.reserved + self.reserve.dollars()
             if taken + to_score > max_cost + ROUNDING:
                 return "max_cost"

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evolve.core.errors import OutOfMoney
+from evolve.core.errors import CutShort, OutOfMoney
 from evolve.core.records import SEED, Purpose
 from evolve.evaluators import noise
 from evolve.search.control import Stopping
@@ -58,6 +58,8 @@ class Conclusion:
         if self._claims_unverified_record(winner):
             self._progress.phase = "verifying a record"
             await self._measurer.verify(winner)
+        if self._stopping.is_unsettled:
+            raise CutShort
         with store.writing():
             if winner != store.best():
                 store.add_leader(winner, self._progress.attempts)
@@ -136,6 +138,7 @@ class Conclusion:
     async def _confirm(self, winner: int, size: int) -> int:
         """Measure the winner and the seed afresh. Return the winner, or the seed if it keeps failing."""
         self._progress.phase = "confirming"
+        self._store.discard_other_confirmation(self._round, winner)
         try:
             for count in self._reserve.confirmation_steps(size):
                 await self._sample([SEED, winner], count, Purpose.CONFIRM)
@@ -169,4 +172,4 @@ class Conclusion:
         await self._measurer.sample(distinct, count, purpose, scorer, self._round, self._is_cut_short)
 
     def _is_cut_short(self) -> bool:
-        return self._stopping.cut_short
+        return self._stopping.cut_short or self._stopping.is_unsettled

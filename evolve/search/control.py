@@ -26,6 +26,7 @@ class Control:
     folder: Path | None = None  # It is set once the campaign exists.
     work: Interruptible | None = None  # It is set once there is work that Ctrl-C should let finish.
     stops_if_futile: bool = True  # The search ends early if attempt after attempt fails in the same way.
+    was_paused: bool = False  # `evolve pause` has done what Ctrl-C would.
 
 
 class Stopping:
@@ -34,6 +35,8 @@ class Stopping:
     def __init__(self, reason: str | None = None) -> None:
         self.reason = reason
         self.fault: Fault | None = None
+        # A person has changed the ranking, or is about to, so a conclusion that is under way is out of date.
+        self.is_unsettled = False
         self._changed = asyncio.Event()
 
     @property

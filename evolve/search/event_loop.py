@@ -52,6 +52,7 @@ def drive(work: Callable[[Control], Awaitable[T]], quiet: bool = False) -> T:
             task = started.result()
             with suppress(RuntimeError):  # The event loop has just closed.
                 task.get_loop().call_soon_threadsafe(interrupt, task, presses == 1)
-    if presses and isinstance(outcome.exception(), asyncio.CancelledError | CutShort | None):
+    was_stopped = presses or control.was_paused
+    if was_stopped and isinstance(outcome.exception(), asyncio.CancelledError | CutShort | None):
         raise Interrupted(control.folder)
     return outcome.result()

@@ -84,7 +84,9 @@ class Loop:
             gain = self.population.gain(ticket, result)
             self.store.end_attempt(ticket.id, result, gain)
             self.budget.count_ended(result.outcome)
-            if result.outcome != "abandoned":
+            # A ban may have come while the attempt was in flight.
+            involved = (*ticket.choice.parents, *([child.id] if child else []))
+            if result.outcome != "abandoned" and not any(map(self.store.is_banned, involved)):
                 self.proposer.learn(ticket, result, gain)
                 shorter_wins = self.proposer.prefers_shorter(ticket)
                 self.population.admit(ticket, child, result, shorter_wins=shorter_wins)
@@ -96,3 +98,9 @@ class Loop:
             if not self.budget.allows_repeat():
                 break
             await self.measurer.measure(leader, Purpose.REPEAT)
+
+    def read_ranking(self) -> None:
+        """Have each part forget what it knew of the programs, after a ban or a rescoring."""
+        self.measurer.read_stage_scores()
+        self.proposer.read_steering()
+        self.population.read_store()

@@ -61,7 +61,11 @@ class Measurer:
         self._scorer_models = scorer_models
         self._receipts = ScorersReceipts(store)
         self._streams = Streams(self.spec, settings.seed, store.launch)
-        self._cascade = Cascade(self.spec, store.stage_scores)
+        self.read_stage_scores()
+
+    def read_stage_scores(self) -> None:
+        """Take up the scores among which a stage ranks each child."""
+        self._cascade = Cascade(self.spec, self.store.stage_scores)
 
     async def score_child(self, child: Program, ticket: Ticket, timing: Timing) -> Evaluation:
         """Run a new program through the stages and then the score. Return the last step that it reached."""
@@ -92,6 +96,28 @@ class Measurer:
         steps_done = self.store.first_results(child.id) if ticket.program else None
         return await self._cascade.run(
             evaluate, record, parent=self._parents_steps(ticket), done=steps_done, audit=is_audited
+        )
+
+    async def score_stored(self, program: int, attempt: int | None) -> Evaluation:
+        """Run a program that the loop did not make through the stages and the score, as far as it gets.
+
+        Only thresholds can filter it. A model's failure says nothing of the program, so it is tried again.
+        """
+        found = self.store.program(program)
+
+        async def evaluate(scorer: str) -> Evaluation:
+            for _ in range(1 + SPOILT_ALLOWED):
+                result = await self._evaluate(found.bundle, purpose_of(scorer), scorer, attempt)
+                if result.outcome != "model_error":
+                    return result
+                self._record(found, Purpose.CHECK, scorer, result)
+            raise Fault(f"The scorer's model fails too often to measure with; try again. {result.error}")
+
+        def record(scorer: str, result: Evaluation) -> None:
+            self._record(found, purpose_of(scorer), scorer, result)
+
+        return await Cascade(self.spec).run(
+            evaluate, record, parent={}, done=self.store.first_results(program)
         )
 
     def _parents_steps(self, ticket: Ticket) -> Mapping[str, Evaluation]:

@@ -25,13 +25,17 @@ class Notes:
         self._ledger = ledger
         self._prompter = prompter
         self._every = every
-        self.text = ""
+        self.read_store()
         self._last_asked = 0  # This is the number of the attempt that last asked for notes.
         if every:
-            self.text = notes_in(recent.latest_notes(store))
             self._last_asked = recent.last_request_for_notes(store)
         self._is_writing = False
         self._changes: dict[int, str] = {}  # For each attempt, this says in one line what it changed.
+
+    def read_store(self) -> None:
+        """Take up the stored notes. Those of a warm start are shown even if no more are to be written."""
+        stored = recent.latest_notes(self._store) if self._every else self._store.fact("notes")
+        self.text = notes_in(stored)
 
     def tried(
         self, island: int | None, among: int = recent.LATELY, count: int = TRIALS_IN_PROMPT
@@ -73,8 +77,7 @@ class Notes:
                 receipt = StoredReceipt(
                     self._store, caller.model.name, prompt, CallPurpose.SUMMARISE, attempt
                 )
-                reply = await self._ledger.buy(caller, prompt, random_seed, receipt)
-                if reply.text and reply.finish_reason in ("stop", "eos"):
-                    self.text = notes_in(reply.text)
+                await self._ledger.buy(caller, prompt, random_seed, receipt)
+                self.read_store()
         finally:
             self._is_writing = False

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
 from random import Random
 
 from evolve.core import plugins
 from evolve.core.errors import Fault
-from evolve.core.records import SEED, Choice, Evaluation, Program, Purpose, Spec, Ticket
+from evolve.core.records import SEED, Choice, Evaluation, IslandEvent, Program, Purpose, Spec, Ticket
 from evolve.core.settings import Settings
 from evolve.evaluators import noise
 from evolve.evaluators.streams import derive
@@ -56,13 +57,20 @@ class Population:
         self.settings = settings
         self.progress = progress
         self.spec = store.spec()
+        self._being_measured: set[int] = set()
+        self.read_store()
+
+    def read_store(self) -> None:
+        """Take up the stored population. After a ban or a rescoring, a new policy is offered its members."""
+        store = self.store
+        settings = self.settings
         self.best = store.best()
         self.traits = lru_cache(CACHED)(self._read_traits)
         self._leaders = store.leaders()
         self._estimates: dict[int, noise.Estimate] = {}
-        self._being_measured: set[int] = set()
         self._spread = PooledSpread(store.repeats())
-        progress.best_at = self._attempts_at_last_gain()
+        upheaval = store.fact("upheaval") or {"attempts": 0}
+        self.progress.best_at = max(self._attempts_at_last_gain(), upheaval["attempts"])
 
         seeds = breeding.seeds(store)
         policy_class = find_policy(settings.policy)
@@ -72,18 +80,34 @@ class Population:
         memory = store.fact("memory")
         self._policy_has_memory = bool(memory)
         with store.writing(), self._explaining_policy_errors():
+            applicants = self._empty_islands() if store.fact("rebuild_islands") else []
             self.policy = policy_class(settings, programs, store.members(), memory)
             if not any(self.policy.members):
-                self._fill_islands(seeds)
+                self._fill_islands(seeds, applicants)
         self._update_progress()
 
-    def _fill_islands(self, seeds: Sequence[int]) -> None:
-        """Put every seed on every island of a new campaign."""
+    def _empty_islands(self) -> list[tuple[int, int]]:
+        """Take every program off its island. Return the island and the id of each, the oldest first."""
+        members = sorted(self.store.members(), key=itemgetter(1))
+        self.store.add_events(None, [IslandEvent("evict", island, program) for island, program in members])
+        self.store.drop_facts("rebuild_islands")
+        return members
+
+    def _fill_islands(self, seeds: Sequence[int], applicants: Sequence[tuple[int, int]]) -> None:
+        """Put every seed on every empty island, and then offer each applicant to the island that it names."""
         for island in range(len(self.policy.members)):
             for seed in seeds:
                 self.store.add_events(None, self.policy.admit(island, seed))
+        for island, program in applicants:
+            if program not in seeds:
+                self.store.add_events(None, self._offer(island, program))
         self._store_policy_memory()
         self._challenge_best(seeds)
+
+    def _offer(self, island: int, program: int) -> list[IslandEvent]:
+        """Offer a program to an island, unless it is there. The island may be one of another campaign's."""
+        island %= len(self.policy.members)
+        return [] if program in self.policy.members[island] else self.policy.admit(island, program)
 
     def adopt(self, spec: Spec) -> None:
         """Go on with a problem that has turned out to be noisy."""
@@ -137,7 +161,7 @@ class Population:
         child_id = child.id if child else None
         scored = child_id if result.outcome == "scored" else None
         with self._explaining_policy_errors():
-            admissions = self.policy.admit(ticket.choice.island, scored) if scored else []
+            admissions = self._offer(ticket.choice.island, scored) if scored else []
             self.policy.observe(Step(ticket.id, ticket.choice.parents, child_id, result.outcome))
             migrations = self.policy.migrate(self.progress.attempts)
             self.store.add_events(ticket.id, admissions + migrations)
@@ -152,6 +176,16 @@ class Population:
                 self._make_best(scored)
         if len(self._estimates) > CACHED:
             self._estimates.clear()
+
+    def welcome(self, attempt: int, program: int, island: int | None) -> None:
+        """Let a scored program that the search did not make compete. None offers it to every island."""
+        if self.store.is_banned(program):
+            return
+        with self._explaining_policy_errors():
+            for each in range(len(self.policy.members)) if island is None else [island]:
+                self.store.add_events(attempt, self._offer(each, program))
+            self._store_policy_memory()
+        self._challenge_best([program])
 
     def _store_policy_memory(self) -> None:
         """Store the policy's memory once it has ever had one, so that an emptied memory is stored too."""
@@ -195,9 +229,9 @@ class Population:
                 yield leader
             finally:
                 self._being_measured.remove(leader)
-            self._take_in_repeat(leader)
+            self.take_in_repeat(leader)
 
-    def _take_in_repeat(self, program: int) -> None:
+    def take_in_repeat(self, program: int) -> None:
         """Bring the program's estimate, the spread and the best up to date after a new measurement."""
         self._estimates.pop(program, None)
         repeats = [score for score in self.store.sample(program, Purpose.REPEAT) if score is not None]

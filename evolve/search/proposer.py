@@ -23,9 +23,10 @@ from evolve.search.conversation import Conversation, check_complete
 from evolve.search.notes import Notes
 from evolve.search.prompting import Prompting
 from evolve.search.spending.ledger import Ledger
-from evolve.store import Store, recent
+from evolve.store import Store, recent, steering
 
 MODEL_FREE_TRIES = 4  # An operator with no model may try this often to make a program that is new.
+MOST_REASONS = 10  # Prompts give the reasons for only this many bans, the latest.
 
 # These bound `Job.recent`, which holds fewer programs if they are large.
 MOST_RECENT_PROGRAMS = 200
@@ -120,7 +121,16 @@ class Proposer:
         self._notes = Notes(store, ledger, self._prompter, None if hides_history else settings.notes_every)
         self._prompting = Prompting(store, self._prompter, self._notes, hides_history=hides_history)
         self._recent: deque[Program] = deque(maxlen=0)
-        if self._assigner.model_free and not hides_history:
+        self._keeps_recent = self._assigner.model_free and not hides_history
+        self.read_steering()
+
+    def read_steering(self) -> None:
+        """Take up the hints and bans in force, and forget whatever came from a program that is now banned."""
+        hints = [event.text or "" for event in steering.hints(self._store)]
+        reasons = dict.fromkeys(event.text for event in steering.bans(self._store).values() if event.text)
+        self._prompter.steer(hints, list(reasons)[-MOST_REASONS:])
+        self._notes.read_store()
+        if self._keeps_recent:
             self._recent = self._load_recent_children()
 
     def _load_recent_children(self) -> deque[Program]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from evolve.agents.workspaces import remove_leftovers
 from evolve.core.errors import CutShort, Fault, OutOfMoney
-from evolve.core.records import AGENT, SEED
+from evolve.core.records import AGENT, GIVEN, SEED, Ticket
 from evolve.core.settings import Settings, flag
 from evolve.core.threads import in_thread
 from evolve.evaluators.pool import Evaluator
@@ -27,7 +27,8 @@ from evolve.search.population import Population
 from evolve.search.proposer import Proposer
 from evolve.search.spending.ledger import Ledger
 from evolve.search.spending.restoring import restore
-from evolve.store import Store
+from evolve.search.steering.helm import Helm
+from evolve.store import Store, steering
 
 HEARTBEAT = 1.0  # A launch that is killed loses at most this many seconds from its record of time.
 
@@ -46,7 +47,7 @@ async def search(
     has ended already, if it has. Then only its conclusion may be left to do.
     """
     display = control.display
-    unfinished = store.abandon_lost()
+    unfinished = [ticket for ticket in store.abandon_lost() if ticket.operator not in GIVEN]
     if store.launch > 1 or settings.agent or AGENT in settings.operators:
         await in_thread(remove_leftovers)
     stopping = Stopping(over)
@@ -57,25 +58,21 @@ async def search(
     pictures = Pictures(evaluator, store, display.say)
     if not all(model.free for model in models):
         store.reserve_room()
+    store.set_facts(limits={"attempts": loop.budget.attempts})
     heartbeat = asyncio.create_task(_record_time(store))
-    drawing = asyncio.create_task(pictures.keep_up())
+    helm = Helm(loop, control)
+    helm.start()
     try:
         store.write_best()
-        display.searching(loop.budget.attempts)
-        await loop.run(settings.concurrency or 1, unfinished)
-        display.report()
-        drawing.cancel()
-        await asyncio.wait([drawing])
+        await _search_and_conclude(loop, helm, pictures, display, unfinished)
         if store.launch > 1 and display.progress.attempts == attempts_before:
             _say_how_to_go_on(stopping.reason, display)
-        if not stopping.cut_short:
-            await _conclude(loop, pictures, display)
     except asyncio.CancelledError:
         stopping.interrupt()
         raise
     finally:
         heartbeat.cancel()
-        drawing.cancel()
+        await helm.stop()
         with stopping.catching_faults():
             store.abandon_lost()
             store.note_progress(stopping.reason)
@@ -86,6 +83,53 @@ async def search(
         raise Fault(f"{stopping.fault}\nNothing is lost: `evolve resume` goes on with {store.folder}.")
     if not stopping.cut_short and store.launch == 1:
         _check_holdout(store)
+
+
+async def _search_and_conclude(
+    loop: Loop, helm: Helm, pictures: Pictures, display: Display, unfinished: list[Ticket]
+) -> None:
+    """Search and conclude, and do so again if a person changes the ranking before that is done."""
+    stopping = loop.stopping
+    while True:
+        display.progress.phase = "scoring programs"
+        await helm.settle()
+        display.searching(loop.budget.attempts)
+        drawing = asyncio.create_task(pictures.keep_up())
+        try:
+            await loop.run(loop.measurer.settings.concurrency or 1, unfinished)
+        finally:
+            drawing.cancel()
+            await asyncio.wait([drawing])
+        if stopping.cut_short or not stopping.is_unsettled:
+            display.report()
+        if not stopping.cut_short and not stopping.is_unsettled:
+            await _conclude(loop, pictures, display)
+        if stopping.cut_short:
+            await helm.settle()  # An added program that is being scored is let finish.
+        if stopping.cut_short or not stopping.is_unsettled:
+            return
+
+
+async def clear_backlog(
+    store: Store, evaluator: Evaluator, settings: Settings, models: Sequence[Model], control: Control
+) -> None:
+    """Score the programs that wait in a stopped campaign, without searching."""
+    stopping = Stopping()
+    control.work = stopping
+    loop = _assemble(store, evaluator, settings, models, control, stopping)
+    # The children that are paid for keep their claim on the budgets.
+    loop.measurer.progress.in_flight = len(store.abandon_lost()) - steering.count_waiting(store)
+    control.display.progress.phase = "scoring programs"
+    helm = Helm(loop, control)
+    helm.start()
+    try:
+        await helm.settle()
+    finally:
+        await helm.stop()
+    store.note_progress(stopping.reason or "done")
+    store.write_best()
+    if stopping.fault:
+        raise stopping.fault
 
 
 def _assemble(
@@ -145,7 +189,7 @@ def _check_holdout(store: Store) -> None:
         raise Fault(
             f"The holdout failed on the seed program:\n{holdout['error']}\n"
             f"The search is kept in {store.folder}. Once the holdout is mended, score the winner on it with "
-            "`evolve run PROBLEM --program RUN --attempts 0`."
+            "`evolve resume RUN --rescore`."
         )
 
 

@@ -62,7 +62,7 @@ def read(path: Path | None, pool: Pool) -> Bundle:
     elif path.is_dir():
         given = _from_folder(path, pool)
     else:
-        given = {_name_in_program(path, seed_files): read_text(path, "program")}
+        given = {name_in_program(path, seed_files): read_text(path, "program")}
     if seed_files.keys().isdisjoint(given):
         raise UsageError(f"{path} holds no file of this problem's program, such as {next(iter(seed_files))}.")
     for name, text in files_in(given).items():
@@ -87,7 +87,7 @@ def _is_campaign(path: Path) -> bool:
     return database.is_file()
 
 
-def _name_in_program(path: Path, seed_files: Bundle) -> str:
+def name_in_program(path: Path, seed_files: Bundle) -> str:
     """Return the name of the program's file that a single given file replaces."""
     if len(seed_files) == 1:
         return next(iter(seed_files))

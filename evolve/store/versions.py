@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evolve.core.records import SEED
+from evolve.store import folder as folders
 from evolve.store.reader import Reader, Row
 from evolve.store.writer import Store
 
@@ -109,3 +110,17 @@ def first_scores(reader: Reader, version: int) -> Iterator[tuple[int, float, int
     sql = """SELECT program, score, attempt, finished FROM evaluations
         WHERE purpose = 'search' AND version = ? AND score NOT NULL ORDER BY id"""
     yield from reader.db.execute(sql, [version])
+
+
+def pickled_problem(reader: Reader) -> bytes | None:
+    """Return the pickle of the present version's problem, or None if no Python object was ever given."""
+    file = reader.folder / (reader.fact("pickle") or folders.PICKLE)
+    return file.read_bytes() if file.exists() else None
+
+
+def replace_pickle(store: Store, pickled: bytes) -> None:
+    """Make this the present version's problem. The earlier file stays, in case the transaction fails."""
+    name = f"problem-{store.scorer_version}.pickle"
+    folders.replace_file(store.folder / name, pickled)
+    folders.sync(store.folder / name)
+    store.set_facts(pickle=name)

@@ -14,11 +14,12 @@ from evolve.search import launch
 from evolve.search.asking import ScorerModels
 from evolve.search.budget import check_affordable
 from evolve.search.control import Control
-from evolve.search.launch.stored import check_same_task_model
+from evolve.search.launch.changes import check_same_scorer_models
 from evolve.search.measurer import Measurer
 from evolve.search.progress import Progress
 from evolve.search.spending.ledger import Ledger
 from evolve.search.spending.restoring import restore
+from evolve.search.steering import commands
 from evolve.stats import interval
 from evolve.store import Store
 
@@ -120,6 +121,8 @@ async def open_study(
             noisy_repeats = max(FEWEST_NOISY_REPEATS, options.repeats or default_repeats)
             yield Study(measurer, purpose, repeats, noisy_repeats, control.display.say)
             store.note_progress("done")
+        store.say = control.display.say
+        commands.obey(store)  # These were sent while the study held the campaign.
 
 
 def _settings_for_study(store: Store, options: StudyOptions) -> Settings:
@@ -127,7 +130,7 @@ def _settings_for_study(store: Store, options: StudyOptions) -> Settings:
     changes = {"workers": options.workers, "max_cost": options.max_cost, "confine": options.confine}
     before = launch.stored_settings(store)
     settings = before.changed(changes | {"task_model": options.task_model})
-    check_same_task_model(before, settings)
+    check_same_scorer_models(before, settings, store.folder)
     settings = replace(settings, model=(), agent=(), operators=(), policy=None)
     settings = launch.with_machine_defaults(settings, models=())
     if store.fact("judged") and not settings.confirm_judge:

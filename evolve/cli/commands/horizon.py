@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import evolve
 from evolve.cli.arguments import AsJson, HumanRate, argument, option
 from evolve.cli.flags import settings_flags
-from evolve.cli.output import Data, print_result, table
+from evolve.cli.output import Data, Row, print_result, table
 from evolve.core.text import dollars
 
 
@@ -26,7 +26,12 @@ def horizon(
         ),
     ] = 1.0,
     wage: Annotated[
-        float | None, option("DOLLARS", "A person's pay for an hour, to give the horizon in hours too.")
+        float | None,
+        option(
+            "DOLLARS",
+            "A person's pay for an hour. It prices the hours given to `add` and `hint`, and gives the "
+            "horizon in hours too. Default: the campaign's own.",
+        ),
     ] = None,
     as_json: AsJson = False,
     **prices: Any,
@@ -56,7 +61,10 @@ def _figure_lines(data: Data) -> Iterator[str]:
     """Yield one campaign's gain, its horizon if it has one, and the return on each doubling of the spend."""
     gain = _with_band(data["gain_percent"], data["gain_band"], _percent)
     counted = f", counting {100 * data['mergeable']:g}% of it" if data["mergeable"] < 1 else ""
-    yield f"Gain: {gain} for {dollars(data['spent'])}{counted}."
+    if data["hybrid"]:
+        yield from _hybrid_table(data["hybrid"])
+    whose = "The search's own gain" if data["hybrid"] else "Gain"
+    yield f"{whose}: {gain} for {dollars(data['spent'])}{counted}."
     if data["horizon"] is not None:
         yield from _horizon_table(data)
     if data["still_ahead"]:
@@ -65,6 +73,22 @@ def _figure_lines(data: Data) -> Iterator[str]:
         span = f"{dollars(doubling['dollars'])} to {dollars(2 * doubling['dollars'])}"
         further_gain = _with_band(doubling["gain"], doubling["band"], _percent)
         yield f"Return on the doubling from {span}: {further_gain}"
+
+
+def _hybrid_table(hybrid: Data) -> list[str]:
+    """Return the table of who brought how much of the gain, and at what cost."""
+    search = hybrid["search"]
+    people = hybrid["people"]
+    wages = "give --wage" if people["cost_usd"] is None else dollars(people["cost_usd"])
+    with_hints = f"{_percent(search['with_hints'])} of it with a hint" if search["with_hints"] else None
+    rows: list[Row] = [
+        ("", "gain", "cost", "hours", "note"),
+        ("people", _percent(people["gain"]), wages, f"{people['hours']:g}", None),
+        ("the search", _percent(search["gain"]), dollars(search["cost_usd"]), None, with_hints),
+    ]
+    if carried := hybrid["earlier_campaign"]["gain"]:
+        rows.append(("an earlier campaign", _percent(carried), None, None, "its cost is not counted"))
+    return table([*rows, ("together", _percent(hybrid["gain"]), None, None, None)])
 
 
 def _horizon_table(data: Data) -> list[str]:

@@ -48,20 +48,30 @@ def _lines(chain: list[Data], needs_confirming: bool) -> Iterator[str]:
     is_judged = chain[0]["judged"]
     largest_gain = max(abs(step["gain"] or 0) for step in chain)
     score_heading = "judged score" if is_judged else "score"
-    rows: list[Row] = [("", "program", score_heading, "gain", "", "attempt", "operator", "model")]
+    rows: list[Row] = [("", "program", score_heading, "gain", "", "attempt", "operator", "model", "note")]
     for step in chain:
         score = number(step["score"]) or step["outcome"]
+        if step["score"] is None and (step["earlier_score"] is not None or step["outcome"] == "scored"):
+            score = "none"
         gain = "" if step["gain"] is None else f"{step['gain']:+.4g}"
         bar = _bar(step["gain"], largest_gain)
         operator = step["operator"] or "seed"
         for other_parent in step["parents"][1:]:
             operator += f" with {other_parent}"
-        rows.append(
-            (_branch(step, chain), step["id"], score, gain, bar, step["attempt"], operator, step["model"])
-        )
+        origin = (step["attempt"], operator, step["model"])
+        rows.append((_branch(step, chain), step["id"], score, gain, bar, *origin, _note(step)))
     yield from table(rows)
     if needs_confirming or is_judged:
         yield "These are the search's own scores, which overstate; `evolve show` says what is confirmed."
+
+
+def _note(step: Data) -> str:
+    """Return what steering, or a change of scorer, has to do with a step."""
+    notes = ["banned"] if step["banned"] else []
+    if step["earlier_score"] not in (None, step["score"]):
+        notes.append(f"an earlier scorer gave {number(step['earlier_score'])}")
+    notes += [f"hint {hint}" for hint in step["hints"]]
+    return ", ".join(notes)
 
 
 def _branch(step: Data, chain: list[Data]) -> str:

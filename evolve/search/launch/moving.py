@@ -85,6 +85,7 @@ class Move:
             settings,
             set=self.parameters(settings.set, cwd, used),
             program=tuple(map(self.path, settings.program)),
+            population=settings.population and self.path(settings.population),
             prompts=settings.prompts and self.path(settings.prompts),
             operators=tuple(plugins.relocated(name, self.path) for name in settings.operators),
             policy=settings.policy and plugins.relocated(settings.policy, self.path),

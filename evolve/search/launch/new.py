@@ -21,6 +21,7 @@ from evolve.search import proposer, seeds
 from evolve.search.asking import ScorerModels
 from evolve.search.checking import Checker, make_pool
 from evolve.search.control import Control
+from evolve.search.launch import description
 from evolve.search.launch.preparing import (
     make_models,
     open_models,
@@ -33,6 +34,7 @@ from evolve.search.progress import Progress
 from evolve.search.running import search
 from evolve.search.spending.journal import Journal, JournalInUse, JournalReceipt
 from evolve.search.spending.ledger import Ledger
+from evolve.search.steering.warm_start import WarmStart
 from evolve.store import Store
 from evolve.store import folder as folders
 from evolve.tasks import discovery
@@ -55,6 +57,8 @@ async def start(
     find_policy(settings.policy)  # A misspelt policy is refused before the seed is scored.
     if settings.out:
         folders.check_unused(settings.out)
+    if settings.population:
+        folders.find(settings.population)
     pool = _new_pool(origin, pickled, settings, models)
     async with AsyncExitStack() as stack:
         models_are_open = asyncio.Event()
@@ -154,6 +158,7 @@ async def begin(
     The pool and the models must be open. They may be serving other campaigns too, as in a bench.
     """
     settings = _with_policy(settings, pool.spec)
+    warm_start = settings.population and WarmStart.read(settings.population, checker.spec.seed_files)
     folder = settings.out or folders.claim(pool.origin.name)
     with Store.create(folder, pool.pickled) as store:
         store.set_facts(origin=asdict(pool.origin), cwd=str(Path.cwd()), objects=list(objects))
@@ -163,7 +168,10 @@ async def begin(
         store.set_facts(path=[str(Path(entry).absolute()) for entry in import_path])
         store.set_facts(original=seeds.describe_original(pool, checker.spec.seed_files))
         store.add_dependencies(pool.digests)
+        store.set_facts(without_words=description.digests_without_words(pool))
         store_seeds(store, checker, settings, asdict(pool.guards), control.display.progress.started)
+        if warm_start:
+            warm_start.store_in(store)
     if checker.journal:
         checker.journal.delete()
     control.folder = folder
@@ -192,11 +200,16 @@ def store_seeds(
     store.begin_launch("run", settings.to_data(), guards, started)
     for seed in (checker, *checker.others):
         program = store.add_program(seed.bundle, fingerprint(seed.bundle), None)
-        for purpose, scorer, result in seed.steps:
-            store.add_evaluation(program, purpose, scorer, result, compute_cost(result, settings))
-        for receipt in seed.calls:
-            _store_call(store, receipt)
+        store_checks(store, program, seed, settings)
     store.add_leader(SEED, 0)
+
+
+def store_checks(store: Store, program: int, checker: Checker, settings: Settings) -> None:
+    """Store the evaluations and the calls with which a seed was checked."""
+    for purpose, scorer, result in checker.steps:
+        store.add_evaluation(program, purpose, scorer, result, compute_cost(result, settings))
+    for receipt in checker.calls:
+        _store_call(store, receipt)
 
 
 def _store_call(store: Store, receipt: JournalReceipt) -> None:

@@ -1,6 +1,7 @@
 """Decide whether a problem would still score programs as it did in a stored campaign."""
 
 import math
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,13 +11,24 @@ from evolve.core.threads import in_thread
 from evolve.evaluators.dependencies import first_changed
 from evolve.evaluators.pool import Pool
 from evolve.evaluators.streams import Streams
+from evolve.search.launch import description
 from evolve.store import Reader
 from evolve.store.writer import release
 from evolve.tasks.discovery import FIRST_VERSION, is_built_in
 
 # These are the digests of the files that scores depend on, by the files' names.
 Digests = Mapping[str, str | None]
-_REFUSAL = "so its scores would not compare with the stored ones; undo that, or start a new campaign"
+
+
+class ScorerChanged(Fault):
+    """The problem would no longer score as it did. `what` says why, as the start of a sentence."""
+
+    def __init__(self, what: str, folder: Path, advice: str = "") -> None:
+        super().__init__(
+            f"{what}, so new scores would not compare with the stored ones; undo that, or score the best "
+            f"programs again and go on with `evolve resume {shlex.quote(str(folder))} --rescore`.{advice}"
+        )
+        self.what = what
 
 
 def _stored_version(reader: Reader, pool: Pool) -> int | None:
@@ -28,26 +40,26 @@ def _stored_version(reader: Reader, pool: Pool) -> int | None:
 
 
 async def check_problem(
-    reader: Reader, pool: Pool, known: Digests, since: str = "the campaign ran"
+    reader: Reader, pool: Pool, known: Digests, *, may_be_reworded: bool = True
 ) -> dict[str, str | None]:
     """Refuse a problem that has changed, and return the digests to store from now on."""
     version = _stored_version(reader, pool)
     if version is not None and version != pool.spec.version:
         now = f"version {pool.spec.version}" if pool.spec.version else "no version"
-        raise Fault(
-            f"The campaign ran on version {version} of the problem {pool.spec.name}, which now has {now}, "
-            "so its scores would not compare with the stored ones; go back to that version, "
-            f"or start a new campaign from this one's best program with --program {reader.folder}."
-        )
+        what = f"The campaign ran on version {version} of the problem {pool.spec.name}, which now has {now}"
+        raise ScorerChanged(what, reader.folder)
     covered = {name for name in (*known, *pool.digests) if version and _is_covered(name, pool)}
     compared = {name: digest for name, digest in known.items() if name not in covered}
-    changed = await in_thread(lambda: first_changed(compared, pool.folder))
-    if changed:
-        raise Fault(f"{changed} has changed since {since}, {_REFUSAL}.")
+    while changed := await in_thread(lambda: first_changed(compared, pool.folder)):
+        name = next(name for name in compared if pool.folder / name == changed)
+        is_reworded = name in pool.digests and description.is_only_reworded(name, known[name], reader, pool)
+        if not (may_be_reworded and is_reworded):
+            raise ScorerChanged(f"{changed} has changed", reader.folder)
+        del compared[name]
     for name, digest in pool.digests.items():
         is_new = name not in known and digest not in known.values()  # A file that was renamed is not new.
         if name.endswith(".py") and name not in covered and is_new:
-            raise Fault(f"{pool.folder / name} is not code that the campaign ran, {_REFUSAL}.")
+            raise ScorerChanged(f"{pool.folder / name} is not code that the campaign ran", reader.folder)
     return pool.digests | compared
 
 
@@ -65,12 +77,16 @@ def _is_covered(name: str, pool: Pool) -> bool:
     return name.endswith(".py") and not (pool.folder / name).is_relative_to(pool.seed_path)
 
 
-def check_parameters(pool: Pool, stored: Mapping[str, str], given: Mapping[str, object]) -> None:
+def check_parameters(
+    reader: Reader, pool: Pool, stored: Mapping[str, str], given: Mapping[str, object]
+) -> None:
     """Refuse a changed parameter. A problem with a version may have gained one, left at its default."""
     for name, value in pool.spec.parameters.items():
         is_new = pool.spec.version and name not in stored and name not in given
-        if value != stored.get(name) and not is_new:
-            raise Fault(f"The parameter {name} was {stored.get(name)} and is now {value}, {_REFUSAL}.")
+        is_reworded = name == "description" and description.is_description(given.get(name), pool.spec)
+        if value != stored.get(name) and not is_new and not is_reworded:
+            what = f"The parameter {name} was {stored.get(name)} and is now {value}"
+            raise ScorerChanged(what, reader.folder)
 
 
 async def check_seed(reader: Reader, pool: Pool, known: Digests) -> None:
@@ -94,11 +110,7 @@ async def check_seed(reader: Reader, pool: Pool, known: Digests) -> None:
     if await _only_found_something_else(reader, pool, first):
         return
     now = f"scores {first.score!r}" if first.score is not None else f"has the outcome {first.outcome}"
-    raise Fault(
-        f"The seed scored {stored!r} and now {now}, so new scores would not compare with the stored ones; "
-        "go back to the problem and the release of evolve that ran the campaign, "
-        f"or start a new campaign from this one's best program with --program {reader.folder}."
-    )
+    raise ScorerChanged(f"The seed scored {stored!r} and now {now}", reader.folder)
 
 
 async def _only_found_something_else(reader: Reader, pool: Pool, fresh: Evaluation) -> bool:
@@ -119,7 +131,9 @@ async def _only_found_something_else(reader: Reader, pool: Pool, fresh: Evaluati
 
 
 def _code_may_differ(reader: Reader, pool: Pool, known: Digests) -> bool:
-    """Return whether evolve has changed since the last launch, or any file that `_is_covered` accepts."""
+    """Return whether evolve has changed since the last launch, or the description, or a covered file."""
+    if pool.spec.description != reader.spec().description:
+        return True
     is_from_first_release = "version" not in reader.fact("spec")
     if is_from_first_release or reader.launches()[-1]["version"] != release():
         return True

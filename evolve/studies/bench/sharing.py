@@ -151,8 +151,14 @@ async def _check_problem_is_unchanged(pool: Pool, folder: Path, begun: Sequence[
             dependencies = locate(reader).dependencies
             if dependencies in checked:
                 continue
-            digests |= await sameness.check_problem(reader, pool, dependencies, since="the bench began")
-            if not checked:
-                await sameness.check_seed(reader, pool, dependencies)
+            try:
+                digests |= await sameness.check_problem(reader, pool, dependencies, may_be_reworded=False)
+                if not checked:
+                    await sameness.check_seed(reader, pool, dependencies)
+            except sameness.ScorerChanged as change:
+                raise Fault(
+                    f"{change.what} since the bench began, so new scores would not compare with the stored "
+                    "ones; undo that, or start a new bench."
+                ) from None
             checked.append(dependencies)
     pool.digests |= digests

@@ -1,0 +1,32 @@
+"""`evolve pause` stops a campaign from another terminal."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+import evolve
+from evolve.cli.arguments import AsJson, CampaignFolder
+from evolve.cli.output import print_result
+
+
+def pause(
+    run: CampaignFolder,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only once the campaign has stopped.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Have a campaign finish what is in flight, and stop.
+
+    That is what one Ctrl-C does. `evolve resume` goes on from there.
+    """
+    event = evolve.pause(run, wait=wait)
+    print_result(event, as_json, lambda event: pause_lines(event is not None, has_stopped=wait))
+
+
+def pause_lines(was_running: bool, *, has_stopped: bool) -> Iterator[str]:
+    if not was_running:
+        yield "The campaign is not running."
+    elif has_stopped:
+        yield "The campaign has stopped. `evolve resume` goes on with it."
+    else:
+        yield "The campaign stops once what is paid for is finished. `evolve resume` goes on with it."
