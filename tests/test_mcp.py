@@ -96,6 +96,25 @@ def test_a_campaign_outlives_its_server_and_another_stops_resumes_and_reads_it(t
             wait_for_end(folder)
             assert f"{total} attempts" in await tools.answer("read_summary", campaign=campaign)
             await read(tools, campaign)
+            await steer(tools, campaign)
+
+    async def steer(tools, campaign):
+        await tools.answer("add_hint", campaign=campaign, text="--think")
+        assert ": --think" in await tools.answer("read_hints", campaign=campaign)
+        await tools.answer("withdraw_hint", campaign=campaign, hint=1)
+        assert evolve.hints(folder) == []
+        (tmp_path / "own.py").write_text(SEED.replace("0.0", "1e300"))
+        await tools.answer("add_program", campaign=campaign, program="own.py", hours=1)
+        added = evolve.load(folder).best
+        assert added.operator == "human"
+        await tools.answer("ban_program", campaign=campaign, program=added.id, why="It is too large.")
+        assert evolve.load(folder).best.id != added.id
+        assert "scores 1e+300" in await tools.answer("unban_program", campaign=campaign, program=added.id)
+        assert "seed cannot" in await tools.refusal("ban_program", campaign=campaign, program=1)
+        assert "not running" in await tools.answer("pause_campaign", campaign=campaign)
+        await tools.answer("resume_campaign", campaign=campaign, budget={"attempts": 1}, rescore=True)
+        wait_for_end(folder)
+        assert "Version 2 of the scorer" in await tools.answer("read_summary", campaign=campaign)
 
     async def read(tools, campaign):
         stored = evolve.load(folder)
@@ -136,7 +155,7 @@ def test_arguments_stay_data_and_refusals_are_plain(tmp_path):
             manual = (Path(__file__).parents[1] / "docs/agents.md").read_text()
             assert all(f"`{tool.name}`" in manual for tool in listed)
             writers = {tool.name for tool in listed if not tool.annotations.read_only_hint}
-            assert writers == {"check_problem", "start_campaign", "resume_campaign", "stop_campaign"}
+            assert writers == {tool.name for tool in listed if not tool.name.startswith("read_")}
             checked = await tools.answer("check_problem", problem="--help", parameters={"word": word})
             assert "scored 0" in checked and f"The word is {word}." in checked
             assert "ZeroDivisionError" in await tools.refusal("check_problem", problem="broken")

@@ -91,6 +91,8 @@ def rescoring_lines(version: Data) -> Iterator[str]:
         yield f"  Program {row['program']} scored {number(row['before']) or 'nothing'}, and now {now}"
     if len(fallen) > MOST_FALLEN:
         yield f"  `evolve show --json` lists the other {len(fallen) - MOST_FALLEN}."
+    if any(row["second_try"] for row in fallen):
+        yield "  Code that failed with its inherited construction is tried again without it."
 
 
 def _quote(text: str) -> str:

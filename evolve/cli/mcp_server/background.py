@@ -26,12 +26,13 @@ _POLL_SECONDS = 0.05
 def command_line(command: str, arguments: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
     """Return an evolve command in which no argument or value can be taken for a flag.
 
-    A setting whose value is None is left out, and a list gives its flag once for each item.
+    A setting whose value is None is left out, and a list gives its flag once for each item. True gives
+    the flag alone.
     """
     flags = []
     for name, value in settings.items():
         values = value if isinstance(value, list) else [value]
-        flags += [f"{flag(name)}={each}" for each in values if each is not None]
+        flags += [flag(name) if each is True else f"{flag(name)}={each}" for each in values if each is not None]
     # With -P, a file in the current folder cannot stand in for one of evolve's modules.
     words = [sys.executable, "-P", "-m", "evolve", command, *flags, "--", *arguments]
     if any("\0" in word for word in words):

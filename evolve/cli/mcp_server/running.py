@@ -98,6 +98,9 @@ class Runner:
         program: Annotated[
             str | None, Field(description="A file, folder or campaign to start from in place of the seed.")
         ] = None,
+        population: Annotated[
+            str | None, Field(description="An earlier campaign whose population is to be scored afresh.")
+        ] = None,
         random_seed: int | None = None,
     ) -> str:
         """Start a search for a better program in the background, and return the campaign's folder.
@@ -115,6 +118,7 @@ class Runner:
             "operators": ",".join(operators) if operators else None,
             "set": _assignments(parameters),
             "program": program,
+            "population": population,
             "seed": random_seed,
         }
         folder = folders.claim(discovery.find(problem).name)
@@ -124,13 +128,22 @@ class Runner:
             background.remove_if_never_begun(folder)
             raise
 
-    def resume_campaign(self, campaign: CampaignFolder, budget: Budget) -> str:
+    def resume_campaign(
+        self,
+        campaign: CampaignFolder,
+        budget: Budget,
+        rescore: Annotated[
+            bool, Field(description="Score the best programs again first, because the scorer has changed.")
+        ] = False,
+        parameters: Parameters = None,
+    ) -> str:
         """Go on with a campaign that has stopped, in the background.
 
         Each limit is a new total for the whole campaign, not an addition. The other limits stay as they were.
         """
         folder = folders.find(campaign)
-        return _launch(background.command_line("resume", [str(folder)], budget.limits()), folder)
+        settings = {**budget.limits(), "rescore": rescore or None, "set": _assignments(parameters)}
+        return _launch(background.command_line("resume", [str(folder)], settings), folder)
 
     def stop_campaign(self, campaign: CampaignFolder) -> str:
         """Stop a campaign that these tools started. Nothing is lost, and it can be resumed.

@@ -9,7 +9,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from evolve.cli.mcp_server import reading
+from evolve.cli.mcp_server import reading, steering
 from evolve.cli.mcp_server.running import Runner
 from evolve.core.errors import Fault, unknown
 from evolve.core.text import clip, printable, redactor
@@ -64,11 +64,11 @@ def serve(config: Path | None) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     server = Server("evolve", instructions=INSTRUCTIONS, log_level="WARNING")
     runner = Runner(config)
-    for tool in (*runner.tools(), *reading.TOOLS):
+    for tool in (*runner.tools(), *steering.TOOLS, *reading.TOOLS):
         server.add_tool(
             tool,
             description=inspect.getdoc(tool),
-            annotations=ToolAnnotations(read_only_hint=tool in reading.TOOLS),
+            annotations=ToolAnnotations(read_only_hint=tool in (*reading.TOOLS, steering.read_hints)),
             structured_output=False,
         )
     server.run("stdio")

@@ -74,10 +74,13 @@ class Rescoring:
             has_failed = self._results[program].outcome != "scored"
             if has_failed or self._has_fallen(program):
                 self._fallen.add(program)
-            # If it failed with an inherited construction, its code is tried again without that.
-            gets_second_try = has_failed and self._store.program(program).inherited is not None
-            if gets_second_try or program not in self._fallen:
+            if program not in self._fallen or self._gets_second_try(program):
                 self._holding.add(program)
+
+    def _gets_second_try(self, program: int) -> bool:
+        """Return whether a program failed with an inherited construction, and so is tried without that."""
+        has_failed = self._results[program].outcome != "scored"
+        return has_failed and self._store.program(program).inherited is not None
 
     def _is_to_score(self, program: int) -> bool:
         return program != SEED and program not in self._results and not self._store.is_banned(program)
@@ -147,6 +150,7 @@ class Rescoring:
             "score": result.score,
             "outcome": result.outcome,
             "error": result.error,
+            "second_try": self._gets_second_try(program),
         }
 
     def _seat(self, old_members: Sequence[Sequence[int]]) -> None:
