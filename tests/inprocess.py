@@ -52,3 +52,16 @@ def run_in_process(folder, source, evaluator, *, minimize=False, noisy=True, **s
 
     asyncio.run(main())
     return evolve.load(folder)
+
+
+def resume_in_process(folder, evaluator, **changes):
+    control = Control(Display(Progress(), quiet=True))
+
+    async def main():
+        with Store.open(folder) as store:
+            last = store.launches()[-1]
+            settings = Settings().changed(last["settings"]).changed(changes)
+            store.begin_launch("resume", settings.to_data(), last["guards"], control.display.progress.started)
+            await search(store, evaluator, settings, [], control)
+
+    asyncio.run(main())

@@ -169,7 +169,11 @@ def test_a_stopped_campaign_scores_an_added_program_and_credits_it_to_people(run
     assert campaign.summary()["ledger"]["people"] == {"contributions": 2, "hours": 2.5, "cost_usd": 250}
     with campaign.reading() as reader:
         shares = hybrid.of_search_scores(reader)
-    assert (shares["people"]["gain"], shares["search"]["gain"], shares["search"]["with_hints"]) == (30, 70, 10)
+    assert (shares["people"]["gain"], shares["search"]["gain"], shares["search"]["with_hints"]) == (
+        30,
+        70,
+        10,
+    )
     assert [point["people_usd"] for point in shares["curve"]] == [0, 0, 0, 0, 200, 250]
 
 

@@ -93,9 +93,7 @@ def shares(reader: Reader, found: Sequence[Step], spending: Spending, wage: floa
         gains[step.maker] += step.rise
         if step.maker == SEARCH and steering.hints_seen(events, attempt):
             with_hints += step.rise
-        hours = sum(
-            event.hours or 0.0 for event in events if event.after < attempt or event.attempt == attempt
-        )
+        hours = sum(event.hours or 0.0 for event in events if event.after < attempt)
         point = {"attempt": attempt, "search_usd": spent[step.program], "hours": hours}
         curve.append(step._asdict() | point | {"people_usd": hours * wage if wage else None})
     is_priced = spending.models_priced and (spending.compute_priced or spending.dollars > 0)

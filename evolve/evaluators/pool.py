@@ -253,7 +253,7 @@ class Pool:
         code = {name: known for name, known in self.digests.items() if is_code(name)}
         changed = await in_thread(lambda: first_changed(code, self.folder))
         if changed:
-            raise Fault(f"{changed} changed during the campaign; undo that and resume, or start anew.")
+            raise Fault(f"{changed} changed during the campaign; undo that, or resume with --rescore.")
 
     async def _learn_problem(self, loaded: ProblemLoaded) -> None:
         """Take in what a new scorer says of the problem, and refuse a machine that cannot confine it."""

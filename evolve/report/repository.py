@@ -93,7 +93,7 @@ def _score_name(step: Row) -> str:
 def _subject(step: Row, program: Program) -> str:
     """Return the first line of a commit's message, such as "Program 7: score 2.5, gain +0.5"."""
     kind = "Program" if step["attempt"] else "Seed"
-    result = step["outcome"]
+    result = "scored by an earlier scorer" if step["outcome"] == "scored" else step["outcome"]
     if program.score is not None:
         result = f"{_score_name(step)} {number(program.score, 10)}"
     gain = "" if step["gain"] is None else f", gain {step['gain']:+.4g}"

@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evolve.core.records import INHERITED, Program, Prompt, Reply, Turn
+from evolve.core.records import GIVEN, INHERITED, Program, Prompt, Reply, Turn
 from evolve.store.reader import Reader
 from evolve.store.writer import Store
 
@@ -56,8 +56,9 @@ def scored_attempts(reader: Reader, count: int) -> list[int]:
 
 def endings(reader: Reader, count: int) -> list[tuple[str, str | None]]:
     """Return the outcome and the error of the latest attempts that have ended, newest first."""
-    sql = "SELECT outcome, error FROM attempts WHERE +outcome != 'abandoned' ORDER BY id DESC LIMIT ?"
-    return list(reader.db.execute(sql, [count]))
+    sql = """SELECT outcome, error FROM attempts WHERE +outcome != 'abandoned' AND operator NOT IN (?, ?)
+        ORDER BY id DESC LIMIT ?"""
+    return list(reader.db.execute(sql, [*GIVEN, count]))
 
 
 def child(reader: Reader, attempt: int) -> Program:

@@ -76,7 +76,7 @@ def add_event(store: Store, token: str, kind: str, **columns: Any) -> None:
         token=token,
         kind=kind,
         time=time.time(),
-        after=store.next_attempt() - 1,
+        after=(columns.get("attempt") or store.next_attempt()) - 1,
         version=store.scorer_version,
         **columns,
     )

@@ -31,8 +31,11 @@ def command_line(command: str, arguments: Sequence[str], settings: Mapping[str, 
     """
     flags = []
     for name, value in settings.items():
+        if value is True:
+            flags.append(flag(name))
+            continue
         values = value if isinstance(value, list) else [value]
-        flags += [flag(name) if each is True else f"{flag(name)}={each}" for each in values if each is not None]
+        flags += [f"{flag(name)}={each}" for each in values if each is not None]
     # With -P, a file in the current folder cannot stand in for one of evolve's modules.
     words = [sys.executable, "-P", "-m", "evolve", command, *flags, "--", *arguments]
     if any("\0" in word for word in words):

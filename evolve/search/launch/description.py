@@ -29,7 +29,7 @@ def digests_without_words(pool: Pool) -> dict[str, str]:
     """Return a digest of each of the pool's files that holds the description or names the prompts."""
     digests = {}
     for name, known in pool.digests.items():
-        found = _digest_without_words(pool.folder / name, pool.spec)
+        found = digest_without_words(pool.folder / name, pool.spec)
         if found and digest(pool.folder / name) == known:  # It may have been edited since it was loaded.
             digests[name] = found
     return digests
@@ -40,7 +40,7 @@ def is_only_reworded(name: str, known: str | None, reader: Reader, pool: Pool) -
     file = pool.folder / name
     stored = (reader.fact("without_words") or {}).get(name)
     if stored:
-        return bool(_digest_without_words(file, pool.spec) == stored)
+        return bool(digest_without_words(file, pool.spec) == stored)
     # An earlier release stored no such digest, so the old description is put back into the file instead.
     return file.suffix == ".py" and _digest_with(file, reader.spec().description, keeps_prompts=True) == known
 
@@ -49,7 +49,7 @@ def is_description(value: Any, spec: Spec) -> bool:
     return isinstance(value, str) and inspect.cleandoc(value).strip() == spec.description.strip()
 
 
-def _digest_without_words(file: Path, spec: Spec) -> str | None:
+def digest_without_words(file: Path, spec: Spec) -> str | None:
     """Return the digest that a file would have without the description, or None if it does not hold that."""
     suffix = file.suffix.lower()
     if suffix == ".py":
