@@ -37,3 +37,19 @@ def event_lines(run: str, event: Data) -> Iterator[str]:
     yield f"The best program is {best.id}, which scores {number(best.score)}."
     if campaign.state()["state"] != "running":
         yield from steering_words.left_to_do(data)
+
+
+def hint_lines(hints: list[Data]) -> Iterator[str]:
+    if not hints:
+        yield "No hint is in force."
+    for event in hints:
+        yield f"Hint {event['id']}, given after attempt {event['after']}: {event['text']}"
+
+
+def pause_lines(was_running: bool, *, has_stopped: bool) -> Iterator[str]:
+    if not was_running:
+        yield "The campaign is not running."
+    elif has_stopped:
+        yield "The campaign has stopped. `evolve resume` goes on with it."
+    else:
+        yield "The campaign stops once what is paid for is finished. `evolve resume` goes on with it."

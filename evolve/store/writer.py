@@ -102,7 +102,7 @@ class Store(Reader):
 
     @classmethod
     @contextmanager
-    def borrow(cls, folder: Path) -> Iterator[Self | None]:
+    def borrow(cls, folder: Path) -> Iterator["Store | None"]:
         """Open a campaign for a moment's writing, or give None if another process is writing to it."""
         with folders.explained(folder, "written"), folders.gate(folder), ExitStack() as stack:
             store = None

@@ -1,14 +1,13 @@
 """`evolve hint` gives, lists and withdraws hints."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 import evolve
 from evolve.cli.arguments import AsJson, CampaignFolder, argument, option
-from evolve.cli.output import Data, print_result
-from evolve.cli.steering import Hours, print_event
+from evolve.cli.output import print_result
+from evolve.cli.steering import Hours, hint_lines, print_event
 from evolve.core.errors import UsageError
 
 
@@ -36,10 +35,3 @@ def hint(
         print_event(run, evolve.withdraw(run, withdraw), as_json)
     else:
         print_result(evolve.hints(run), as_json, hint_lines)
-
-
-def hint_lines(hints: list[Data]) -> Iterator[str]:
-    if not hints:
-        yield "No hint is in force."
-    for event in hints:
-        yield f"Hint {event['id']}, given after attempt {event['after']}: {event['text']}"

@@ -1,6 +1,5 @@
 """`evolve pause` stops a campaign from another terminal."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 import evolve
 from evolve.cli.arguments import AsJson, CampaignFolder
 from evolve.cli.output import print_result
+from evolve.cli.steering import pause_lines
 
 
 def pause(
@@ -21,12 +21,3 @@ def pause(
     """
     event = evolve.pause(run, wait=wait)
     print_result(event, as_json, lambda event: pause_lines(event is not None, has_stopped=wait))
-
-
-def pause_lines(was_running: bool, *, has_stopped: bool) -> Iterator[str]:
-    if not was_running:
-        yield "The campaign is not running."
-    elif has_stopped:
-        yield "The campaign has stopped. `evolve resume` goes on with it."
-    else:
-        yield "The campaign stops once what is paid for is finished. `evolve resume` goes on with it."

@@ -8,11 +8,9 @@ import anyio
 from pydantic import Field
 
 from evolve import steering
-from evolve.cli.commands.hint import hint_lines
-from evolve.cli.commands.pause import pause_lines
 from evolve.cli.mcp_server import background
 from evolve.cli.mcp_server.reading import CampaignFolder
-from evolve.cli.steering import event_lines
+from evolve.cli.steering import event_lines, hint_lines, pause_lines
 from evolve.core.errors import Fault
 
 ProgramId = Annotated[int, Field(description="The program's id, as read_lineage gives it.")]
