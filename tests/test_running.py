@@ -45,7 +45,9 @@ def test_the_summary_and_a_live_page_tell_a_running_campaign_from_a_killed_one(r
         writer.stdout.readline()
         summary = evolve.load(run).summary()
         assert wording.status(summary).startswith("Running: 1 of 5,000 attempts. ")
-        assert wording.status(summary | {"attempt_budget": None}).startswith("Running: 1 attempt. ")
+        by_money = summary["state"] | {"budgets": {"max_cost": {"used": 0.5, "limit": 2}}}
+        status = wording.status(summary | {"state": by_money})
+        assert status.startswith("Running: 1 attempt. ") and status.endswith("It has used $0.50 of $2.00.")
         before = page()
         assert "Running: 1 of 5,000 attempts." in before["html"]
 
