@@ -170,6 +170,37 @@ def test_only_a_gpu_step_gets_the_device_and_what_its_driver_needs(machine, tmp_
 
 
 @confined
+def test_a_compiler_that_cc_names_runs_and_its_neighbours_stay_hidden(tmp_path, monkeypatch, mode):
+    prefix = tmp_path / "my tools"
+    scripts = {
+        "bin/real-cc": f'exec "{prefix}/libexec/gcc/cc1"',
+        "libexec/gcc/cc1": "echo compiled",
+        "bin/deploy": "KEY=1",
+        "share/notes": "",
+    }
+    for name, text in scripts.items():
+        (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+        (prefix / name).touch(0o755)
+        (prefix / name).write_text(f"#!/bin/sh\n{text}\n")
+    (tmp_path / "cc").symlink_to(prefix / "bin/real-cc")
+    passed_on = {"NCCL_P2P_DISABLE": "1", "PYTORCH_ALLOC_CONF": "expandable_segments:True"}
+    for name, value in {"CC": str(tmp_path / "cc"), **passed_on}.items():
+        monkeypatch.setenv(name, value)
+    body = """
+        def is_readable(name):
+            try:
+                return bool(Path(PREFIX, name).read_text())
+            except OSError:
+                return False
+        printed = subprocess.check_output(os.environ["CC"], text=True)
+        return printed, list(filter(is_readable, NAMES)), {name: os.environ.get(name) for name in VARIABLES}
+    """
+    with Evaluator(write_problem(tmp_path / "p"), without(mode)) as evaluator:
+        found = evaluator.value(body, PREFIX=prefix, NAMES=list(scripts), VARIABLES=list(passed_on))
+    assert found == ("compiled\n", ["bin/real-cc", "libexec/gcc/cc1"], passed_on)
+
+
+@confined
 def test_triton_can_build_its_launcher_in_confinement(machine, tmp_path, mode):
     """On a GPU it asks ldconfig for the driver and compiles an extension before its first launch."""
     headers = Path(sysconfig.get_path("include"), "Python.h")

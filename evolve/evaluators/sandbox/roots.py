@@ -8,6 +8,8 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from evolve.evaluators.sandbox import toolchains
+
 DEVICES = [Path("/dev", name) for name in ("null", "zero", "random", "urandom")]
 
 _SYSTEM = (
@@ -29,7 +31,6 @@ _SYSTEM = (
 _GPU_PATTERNS = (
     "/sbin/ldconfig*",  # Triton finds the CUDA driver by running ldconfig.
     "/usr/sbin/ldconfig*",
-    "/usr/local/cuda*",
     "/usr/local/nvidia",
     "/sys/module/nvidia*",
     "/sys/bus/pci",
@@ -53,6 +54,7 @@ def for_python(user_folders: Iterable[Path]) -> list[Path]:
         Path(sysconfig.get_path("include")),  # Triton and torch.compile build extensions.
     ]
     paths += libraries(user_folders)
+    paths += toolchains.named_compilers()
     return [path for path in paths if os.path.exists(path)]
 
 
@@ -62,7 +64,7 @@ def _is_library_folder(path: str) -> bool:
 
 def for_gpus() -> list[Path]:
     """Return what the CUDA driver, NCCL and Triton read besides."""
-    paths = []
+    paths = toolchains.cuda_toolkits()
     for pattern in _GPU_PATTERNS:
         paths += [Path(path) for path in glob.glob(pattern) if os.path.exists(path)]
     return paths
@@ -70,7 +72,7 @@ def for_gpus() -> list[Path]:
 
 def for_tools() -> list[Path]:
     """Return what compilers and build tools read besides, with the scripts of a virtual environment."""
-    paths = []
+    paths = toolchains.cuda_toolkits()
     for pattern in _TOOL_PATTERNS:
         paths += [Path(path) for path in glob.glob(pattern)]
     is_virtual_environment = sys.prefix != sys.base_prefix
