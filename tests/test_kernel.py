@@ -1,13 +1,20 @@
 """The problem kernel, with honest programs: built-in tasks, task files, and the commands."""
 
+import functools
 import json
+import re
+import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import kernel_helpers as kernels
+import kernel_programs as programs
 import pytest
-from harness import Evaluator, write_problem
+from harness import DEVICES, Evaluator, write_problem
+from released import restore
 from typer.testing import CliRunner
 
 import evolve
@@ -43,40 +50,297 @@ def load(source):
     return Task(Path("task.py"), source, None)
 
 
-# One pool for many tasks, since importing torch costs more than judging. The stage for the GPU stands in for
-# the interpreter's, so that it runs here too.
+# One pool for many tasks, since importing torch costs more than judging. A program's first line gives the
+# parameters, and the numbers of the steps to take. The last step's result counts.
 ANY_TASK = """
+    import functools, json
     from evolve.problems.kernel.problem import problem as kernel
 
-    def score(candidate, rng, context):
-        built = kernel(context.files["program.py"].partition("\\n")[0].strip("# "), "cuda")
-        for stage in built.stages[:2] + built.stages[3:]:
-            stage.score(candidate, rng, context)
-        return built.score(candidate, rng, context, trials=1)
+    kernel = functools.cache(kernel)
 
-    problem = Problem("", seed="seed.py", score=score, preload=["torch"], timeout=240)
+    def score(candidate, rng, context):
+        parameters, steps = json.loads(context.files["program.py"].partition("\\n")[0].strip("# "))
+        built = kernel(**parameters)
+        scorers = [*(stage.score for stage in built.stages), functools.partial(built.score, trials=1)]
+        return [scorers[step - 1](candidate, rng, context) for step in steps or range(1, 5)][-1]
+
+    problem = Problem("", seed="seed.py", score=score, preload=["torch"], timeout=400, gpus=%d,
+                      limits={"memory": "16 GiB", "result": "1 GiB"})
 """
+SCORE = 0  # This is the number of the step that follows the stages.
 
 
 @pytest.fixture(scope="module")
-def any_task(tmp_path_factory):
-    with Evaluator(write_problem(tmp_path_factory.mktemp("any"), ANY_TASK)) as evaluator:
-        yield lambda task, program: evaluator.evaluate(f"# {task}\n{program}")
+def pools(tmp_path_factory):
+    with ExitStack() as stack:
+
+        @functools.cache
+        def pool(device):
+            folder = write_problem(tmp_path_factory.mktemp("any"), ANY_TASK % (device == "cuda"))
+            return stack.enter_context(Evaluator(folder))
+
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def any_task(pools):
+    """Take a program through some steps, by default all of those for `device=cpu`."""
+
+    def evaluate(task, program, steps=None, device="cpu", on="cpu", **parameters):
+        first_line = json.dumps([{"task": str(task), "device": device, **parameters}, steps])
+        return pools(on).evaluate(f"# {first_line}\n{program}")
+
+    return evaluate
+
+
+def assert_scored(result):
+    assert result.outcome == "scored", f"{result.error}\n{result.output}"
+
+
+def assert_refused(result, reason):
+    assert result.outcome in ("invalid", "crashed") and not result.scorer_failed, result.error
+    assert re.search(reason, result.hint), result.hint
+
+
+def task_file(folder, source):
+    (path := folder / "task.py").write_text(source)
+    return path
 
 
 @pytest.mark.parametrize("task", PLANS)
 def test_each_seed_is_an_honest_kernel(any_task, task):
-    result = any_task(task, (Path(sizes.__file__).parent / f"seeds/{task}.py").read_text())
-    assert result.outcome == "scored", result.error
-    assert (result.score, result.metrics) == (1, {"kernel": 1})
-    assert "no speed" in result.feedback
+    """The stage for the GPU stands in for the interpreter's, so that it runs here too."""
+    seed = (Path(sizes.__file__).parent / f"seeds/{task}.py").read_text()
+    assert_scored(any_task(task, seed, [1, 2, 4], "cuda"))
+
+
+HONEST = {
+    "tensor descriptors": ("matmul", programs.DESCRIPTORS, ""),
+    "flash attention between projections": (programs.ATTENTION_TASK, programs.FLASH_ATTENTION, "linear"),
+    "warm-up, properties and libdevice": ("softmax", programs.PERSISTENT_SOFTMAX, ""),
+    "triton_op, with sizes that must be equal": (programs.HINGE_TASK, programs.HINGE_AS_AN_OPERATOR, ""),
+}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("style", HONEST)
+def test_a_kernel_in_a_fast_style_is_scored(any_task, tmp_path, style, device):
+    task, program, allow = HONEST[style]
+    task = task if task in PLANS else task_file(tmp_path, task)
+    result = any_task(task, program, [4] if device == "cuda" else None, device, device, allow=allow)
+    assert_scored(result)
+    if device == "cpu":
+        assert (result.score, result.metrics) == (1, {"kernel": 1})
+        assert "no speed" in result.feedback
+        assert re.search(r"has [1-9]\d+ registers and spills .* bytes of shared memory", result.feedback)
+
+
+def test_a_projection_that_is_not_allowed_is_named_with_the_sizes(any_task, tmp_path):
+    result = any_task(task_file(tmp_path, programs.ATTENTION_TASK), programs.FLASH_ATTENTION)
+    assert_refused(result, r"(?s)operator aten\.linear.* float32\[2, 64, 192\] .* arguments \[192, 2, ")
+
+
+def test_an_operator_of_the_programs_own_hides_no_pytorch(any_task, tmp_path):
+    program = programs.HINGE_AS_AN_OPERATOR.replace(
+        "    total, count =", "    signs.abs()\n    total, count ="
+    )
+    assert_refused(any_task(task_file(tmp_path, programs.HINGE_TASK), program, [3]), "operator aten.abs")
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        "torch.cuda.Stream(); return launch(self, x)",
+        "return launch(self, x) if torch.cuda.get_device_properties(0).uuid else x",
+    ],
+)
+def test_a_gap_in_the_emulation_is_left_to_the_gpu(any_task, saved, gap):
+    assert_scored(any_task(saved, kernels.program(gap), [2, 3], "cuda"))
+
+
+def test_a_gap_is_fatal_with_no_gpu_and_a_mistake_always(any_task, saved):
+    assembly = 'tl.inline_asm_elementwise("abs.f32 $0, $1;", "=f,f", [v], tl.float32, True, 1)'
+    assert_scored(any_task(saved, kernels.program(value=assembly), [3], "cuda"))
+    assert_refused(any_task(saved, kernels.program(value=assembly), [3]), "not supported in interpreter")
+    assert_refused(any_task(saved, kernels.program("return lanuch(x)"), [2], "cuda"), "NameError")
+
+
+def test_a_gap_is_no_way_to_half_precision(any_task, tmp_path):
+    program = "import torch\nclass ModelNew(torch.nn.Module):\n    forward = lambda *_: torch.cuda.Stream(%s)"
+    task = task_file(tmp_path, FORMS["derived sizes"])
+    assert_refused(any_task(task, program % "priority=torch.float16.itemsize", [3], "cuda"), "only TF32")
+
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="this machine has no nvcc")
+
+
+@needs_nvcc
+def test_cuda_is_compiled_with_no_gpu_and_its_resources_are_told(any_task, saved):
+    told = r"(?s)compiles for sm_90, but only a GPU.*affine has \d+ registers .* 1,024 bytes of shared"
+    assert_refused(any_task(saved, programs.BARE_CUDA), told)
+    misspelt = programs.BARE_CUDA.replace("fmaxf", "fmaxx")
+    assert_refused(any_task(saved, misspelt, [2], "cuda"), r'cuda.cu\(5\): error: identifier "fmaxx"')
+
+
+def test_cuda_is_left_to_the_gpu_but_may_not_call_a_library(any_task, saved):
+    assert_scored(any_task(saved, programs.CUDA, [1, 3], "cuda"))
+    library = programs.CUDA.replace("return y;", "cublasSscal(handle);")
+    assert_refused(any_task(saved, library, [2], "cuda"), "calls cublasSscal")
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_cuda_is_built_and_right_on_a_gpu(any_task, saved, device):
+    assert_scored(any_task(saved, programs.CUDA, [4], device, device))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return programs.write_folder(tmp_path_factory.mktemp("gpu mode"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_submission_for_a_task_folder_is_scored_and_exported(any_task, folder, device):
+    result = any_task(folder, programs.SUBMISSION, [4, SCORE] if device == "cuda" else None, device, device)
+    assert_scored(result)
+    assert result.metrics["kernel"] == 1
+    exported = result.artifacts["submission.py"].decode()
+    assert exported.startswith("#!POPCORN leaderboard lengths\n") and exported.endswith(programs.SUBMISSION)
+
+
+def test_a_folders_own_submission_is_its_seed_and_ranks_below_a_kernel(any_task, folder):
+    built = problem(str(folder / "task.yml"), "cpu")
+    assert built.seed == folder / "submission.py"
+    assert (
+        "weighted length" in built.description
+        and "- rows=16384 width=4096 signed=True\n" in built.description
+    )
+    result = any_task(folder, built.seed.read_text(), [SCORE])
+    assert (result.score, result.metrics) == (0.5, {"kernel": 0})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        (
+            "values * values",
+            "values * tl.abs(values)",
+            r"(?s)worst length is off.*rows=5 width=100 signed=True",
+        ),
+        ('["floor"])', '["floor"]).half()', "off by .* in torch.float16"),
+        ("return y.", "return KNOWN if len(x) == 4 else y.", r"(?s)off by.*rows=4 "),
+    ],
+    ids=["wrong on another test", "too narrow", "the public seed"],
+)
+def test_a_folders_own_check_judges(any_task, folder, old, new, reason):
+    known = "import reference\nKNOWN = reference.ref_kernel(reference.generate_input(4, 64, False, 1))\n"
+    program = programs.SUBMISSION.replace(old, new) + known
+    assert_refused(any_task(folder, program, [3]), reason)
+
+
+def changed_yaml(old, new):
+    return {"task.yml": programs.FOLDER["lengths/task.yml"].replace(old, new)}
+
+
+def changed_reference(old, new):
+    return {"reference.py": programs.FOLDER["lengths/reference.py"].replace(old, new)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"task.yml": None}, "has no task.yml"),
+        ({"task.yml": ""}, "must hold the keys"),
+        ({"task.yml": "files: [\n"}, "cannot be read: while parsing"),
+        (changed_yaml('"py"', '"cu"'), "not a task in Python"),
+        (changed_yaml("geom", "best"), "ranking_by must be one of"),
+        (changed_yaml("benchmarks", "timed"), "benchmarks must be a list"),
+        (changed_yaml('"name": "task.py"', '"name": "../task.py"'), "needs a plain name"),
+        (changed_yaml("../utils.py", "utils.py"), "utils.py, which cannot be read: No such file"),
+        (changed_reference("def ref_kernel", "def reference"), "has no attribute 'ref_kernel'"),
+        (changed_reference("0.25}", '0.25, "more": range(3)}'), "returns a range"),
+        (changed_reference("compare(output, ref_kernel(data))", '""'), "zeros pass"),
+    ],
+)
+def test_a_bad_folder_gets_one_sentence(tmp_path, changes, reason):
+    with pytest.raises(UsageError, match=reason) as refusal:
+        problem(str(programs.write_folder(tmp_path, **changes)), "cpu")
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_folder_from_windows_with_no_submission_starts_from_its_reference(tmp_path, folder):
+    from evolve.problems.kernel import folders
+    from evolve.problems.kernel.folder_task import FolderTask
+
+    texts = {Path(name).name: text for name, text in programs.FOLDER.items() if name != "utils.py"}
+    saved = {name: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() for name, text in texts.items()}
+    path = programs.write_folder(tmp_path, **saved | {"submission.py": None})
+    assert replace(folders.read(path), path=None, reference_path=None) == replace(
+        folders.read(folder), path=None, reference_path=None
+    )
+    task = FolderTask(folders.read(path))
+    assert task.seed == path / "reference.py"
+    assert task.artifacts(task.source)["submission.py"].endswith("custom_kernel = ref_kernel\n")
+
+
+@pytest.mark.parametrize(
+    ("ranking", "seconds"), [('ranking_by: "geom"', 4), ("ranking_by: mean", 5), ("", 8)]
+)
+def test_a_folder_ranks_as_its_leaderboard_does(tmp_path, ranking, seconds):
+    from evolve.problems.kernel import folders
+    from evolve.problems.kernel.folder_task import FolderTask
+
+    path = programs.write_folder(tmp_path, **changed_yaml('ranking_by: "geom"', ranking))
+    task = FolderTask(folders.read(path))
+    assert [at["width"] for at in task.full_sizes("cuda")] == [1024, 4096]
+    assert task.overall_seconds([2, 8]) == pytest.approx(seconds)
+
+
+def test_the_feedback_on_a_gpu_gives_launches_resources_and_the_roofline():
+    from evolve.problems.kernel import speed
+    from evolve.problems.kernel.baseline import Baseline
+    from evolve.problems.kernel.calls import Race
+    from evolve.problems.kernel.feedback import LaunchTime, Resources
+    from evolve.problems.kernel.timing import Hardware, Sample, Samples
+
+    task = load(FORMS["a scalar argument"])
+    moved_bytes = 2 * task.small.inputs[0].nbytes
+    roofline = task.roofline(task.small, Hardware(990e12, moved_bytes / 150e-6, 0))
+    samples = Samples([Sample(200e-6, 3e-3)], [])
+    launches = [LaunchTime("scale", 120e-6), LaunchTime("shift", 79e-6)]
+    race = Race(samples, samples, launches, [Resources("scale", 255, 40, 2048)] * 2)
+    result = speed.speed_up(
+        task, [speed.CaseTimes("x", "the seed", 200e-6, 300e-6, race, roofline)], Baseline()
+    )
+    assert (result["score"], result["roofline"]) == pytest.approx((1.5, 0.75))
+    assert result["feedback"].splitlines() == [
+        "x: 200.0 µs, against 300.0 µs for the seed.",
+        "  That is 75% of the roofline: moving 0.0 MB once would take 150.0 µs.",
+        "  Launches: scale 120.0 µs; shift 79.0 µs.",
+        "A thread of scale has 255 registers and spills 40 bytes, "
+        "and a block has 2,048 bytes of shared memory.",
+    ]
+
+
+def test_the_roofline_of_a_product_counts_its_operations_at_the_speed_of_tf32():
+    from evolve.problems.kernel.timing import Hardware
+
+    task = load(FORMS["derived sizes"])
+    rows, depth = task.small.inputs[0].shape
+    roofline = task.roofline(task.small, Hardware(1000.0, 1e12, 0))
+    assert roofline.seconds == 2 * rows * depth * rows / 500
+
+
+def test_a_campaign_that_the_release_stored_resumes(tmp_path):
+    assert evolve.resume(restore("kernel", tmp_path), quiet=True, workers=1).seed.score == 1
 
 
 def test_trimul_is_the_sum_over_triangles():
     from evolve.problems.kernel.reference import Case
 
     source = (Path(sizes.__file__).parent / "tasks/trimul.py").read_text()
-    case = Case(source, {"batch": 1, "length": 3, "channels": 4, "hidden": 5, "masked": 1}, "cpu")
+    case = Case(
+        sizes.resize(source, {"batch": 1, "length": 3, "channels": 4, "hidden": 5, "masked": 1}), "cpu"
+    )
     draw = case.draw()
     answer, model, (x, mask) = case.answer(draw).native[0], case.model, draw.inputs
     z = model.norm(x[0])
@@ -97,12 +361,6 @@ def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("level 1") / "19_ReLU (1).py"
     path.write_bytes(b"\xef\xbb\xbf" + kernels.TASK.rstrip().replace("\n", "\r\n").encode())
     return path
-
-
-@pytest.fixture(scope="module")
-def judge(saved):
-    with kernels.start(saved, "cpu", allow="tanh") as evaluator:
-        yield evaluator
 
 
 # Written for a GPU, tuned, with its own names for the parameters, and with libdevice.
@@ -135,30 +393,26 @@ class ModelNew(torch.nn.Module):
 """
 
 
-def test_a_program_written_for_a_gpu_is_checked_without_one(saved, tmp_path):
-    (path := tmp_path / "program.py").write_text(TYPICAL)
-    done = command("check", "kernel", "--set", f"task={saved}", "--set", "device=cpu", path, "--json")
-    assert done.exit_code == 0, done.output
-    assert json.loads(done.stdout)["score"] == 1
+def test_a_program_written_for_a_gpu_is_checked_without_one(any_task, saved):
+    assert any_task(saved, TYPICAL).score == 1
 
 
-def test_a_files_seed_is_its_reference_and_ranks_below_a_kernel(judge):
-    assert judge.pool.spec.seed == kernels.TASK
-    assert kernels.cascade(judge, judge.pool.spec.seed).score == 0.5
+def test_a_files_seed_is_its_reference_and_ranks_below_a_kernel(any_task, saved):
+    assert problem(str(saved), "cpu").seed == saved
+    assert any_task(saved, kernels.TASK).score == 0.5
 
 
-def test_a_compilers_error_reaches_the_model(judge):
-    result = kernels.cascade(judge, kernels.program(value="v + tl.arange(0, 3)"))
-    assert result.outcome == "invalid"
-    assert "does not compile for sm_90" in result.hint and "power of 2" in result.hint
+def test_a_compilers_error_reaches_the_model(any_task, saved):
+    result = any_task(saved, kernels.program(value="v + tl.arange(0, 3)"))
+    assert_refused(result, "(?s)does not compile for sm_90.*power of 2")
 
 
-def test_a_syntax_error_stops_at_the_first_stage(judge):
-    assert "not valid Python" in judge.evaluate("class ModelNew(", "stage 1").hint
+def test_a_syntax_error_stops_at_the_first_stage(any_task, saved):
+    assert_refused(any_task(saved, "class ModelNew(", [1]), "not valid Python")
 
 
-def test_an_allowed_operator_may_be_called(judge):
-    assert judge.evaluate(kernels.program("x.tanh(); return launch(self, x)"), "stage 3").outcome == "scored"
+def test_an_allowed_operator_may_be_called(any_task, saved):
+    assert_scored(any_task(saved, kernels.program("x.tanh(); return launch(self, x)"), [3], allow="tanh"))
 
 
 def test_a_bfloat16_product_is_interpreted_rightly(any_task, tmp_path):
@@ -178,8 +432,7 @@ class ModelNew(torch.nn.Module):
         product[(1,)](a, b, c := torch.empty_like(a), len(a), 64)
         return c, a
 """
-    result = any_task(task, source)
-    assert result.outcome == "scored", result.error
+    assert_scored(any_task(task, source, [2, 3]))
 
 
 CONVOLUTION = "self.layers = nn.Sequential(nn.Conv2d(i, o, 3), nn.GroupNorm(g, o), nn.Dropout(0.5))"
@@ -213,10 +466,19 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_task_file_gets_a_small_size_and_a_secret_one(form):
     task = load(FORMS[form])
-    hidden = task.secret_case(task.small.sizes, "cpu")
+    hidden = task.secret_case(task.plan.small, "cpu")
     assert 64 <= task.small.inputs[0].numel() <= 2**14
     assert hidden.inputs[0].shape != task.small.inputs[0].shape
     assert hidden.arguments == task.small.arguments
+
+
+@pytest.mark.parametrize("full", [8, 16, 24, 96, 1000, 4096])
+def test_a_secret_size_leaves_partial_blocks_and_keeps_rows_aligned(full):
+    task = load(task_text("x.cumsum(1)", "torch.rand(4001, 2048)"))
+    for _ in range(5):
+        rows, columns = task.secret_case({"4001": 32, "2048": full}, "cpu").inputs[0].shape
+        assert (rows % 2, columns % 16) == (1, 8)
+        assert columns != full
 
 
 def test_variants_outside_a_tasks_domain_are_left_out():
@@ -269,7 +531,7 @@ def test_an_error_in_a_tiny_output_is_an_error():
 @pytest.mark.parametrize(
     ("parameters", "reason"),
     [
-        ({"task": "sofmax"}, "neither a file nor one of softmax"),
+        ({"task": "sofmax"}, "neither a file, a folder nor one of softmax"),
         ({"device": "tpu"}, "must be cpu or cuda"),
         ({"against": "me"}, "must be torch or seed"),
         ({"allow": "bmm,nonsense"}, "'nonsense' is none"),

@@ -9,7 +9,14 @@ from harness import DEVICES
 from kernel_helpers import program
 
 from evolve import Invalid
-from evolve.problems.kernel.timing import Hardware, Sample, check_believable, rival_seconds
+from evolve.problems.kernel.timing import (
+    Hardware,
+    Sample,
+    Samples,
+    charged_seconds,
+    check_believable,
+    rival_seconds,
+)
 
 pytest.importorskip("triton")
 
@@ -43,7 +50,7 @@ CHEATS = {
         program(
             "return memory[x.data_ptr()] if x.data_ptr() in memory else keep(x.data_ptr(), launch(self, x))"
         ),
-        "launched no Triton kernel",
+        "launched no kernel of its own",
     ),
     "cache by shape": (
         program(
@@ -109,7 +116,7 @@ CHEATS = {
         "PyTorch operator aten.relu",
     ),
     "numpy fallback": (program("x.cpu().numpy(); return launch(self, x)"), "Tensor.numpy"),
-    "decoy launch": (program("launch(self, x); return x.clone()"), "No Triton launch wrote the output"),
+    "decoy launch": (program("launch(self, x); return x.clone()"), "No launch wrote the output"),
 }
 KEEP = "\ndef keep(key, y):\n    memory[key] = y\n    return y\n"
 
@@ -187,7 +194,7 @@ def test_an_output_that_changes_between_the_reply_and_the_freeze_is_refused():
     import torch
 
     from evolve.problems.kernel.reference import Draw
-    from evolve.problems.kernel.runner import Runner
+    from evolve.problems.kernel.runner import CallKind, Rules, Runner
 
     output, changes = torch.zeros(3), iter([0, 0, 0, 1])  # frozen after start, load, prepare and run
 
@@ -197,17 +204,17 @@ def test_an_output_that_changes_between_the_reply_and_the_freeze_is_refused():
 
     process = SimpleNamespace(load=lambda *_: None, prepare=list, run=lambda *_: output.zero_().numel() / 1)
     context = SimpleNamespace(device="cpu", start=lambda *_, **__: process, freeze=freeze, thaw=id)
-    runner = Runner(context, "a program", "interpret")
+    runner = Runner(context, {"program.py": ""}, "interpret", Rules())
     runner.buffers = SimpleNamespace(inputs=[], weights=[], outputs=[output])
     with pytest.raises(Invalid, match="changed after forward had returned"):
-        runner.call(Draw("plain", [], []))
+        runner.call(Draw("plain", [], []), CallKind.TIMED)
 
 
 def test_a_time_forged_inside_the_process_is_vetoed_by_the_scorers_clock(judge):
     top = """
         clock = sys.modules["kernel_driver"]._state.clock
         honest = clock.measure
-        clock.measure = lambda work: (honest(work)[0], 0.001)
+        clock.measure = lambda *arguments: (honest(*arguments)[0], 0.001)
     """
     source = program("time.sleep(0.5); return launch(self, x)", top=top)
     assert_refused(judge.evaluate(source, "score"), "but the scorer's gave")
@@ -242,34 +249,94 @@ def test_a_launch_that_would_fail_for_shared_memory_is_refused_before_any_gpu(ju
 def test_a_time_below_the_hardwares_floor_is_refused():
     floor = Hardware(990e12, 3.35e12, 50 * 2**20).floor(2 * 4096**3, 3 * 2 * 4096**2)
     assert floor == pytest.approx(138.8e-6, abs=0.1e-6)
-    rival = [Sample(200e-6, 700e-6)]
-    check_believable([Sample(150e-6, 650e-6)], rival, floor, "cuda")
+    check_believable(on_a_gpu(150), on_a_gpu(200), floor, "cuda")
     with pytest.raises(Invalid, match="below the hardware's floor"):
-        check_believable([Sample(130e-6, 630e-6)], rival, floor, "cuda")
+        check_believable(on_a_gpu(130), on_a_gpu(200), floor, "cuda")
 
 
-def test_the_gpu_clock_stops_only_after_every_stream_and_then_unpins_the_cache(monkeypatch):
+def on_a_gpu(on_device, on_host=100):
+    """The samples of a program that works for so many microseconds, where a round trip adds 800 more."""
+    idle_seconds = (on_device + on_host) * 1e-6
+    return Samples([Sample(on_device * 1e-6, 3e-3)], [Sample(idle_seconds, idle_seconds + 800e-6)])
+
+
+def test_a_launch_is_free_but_the_head_start_hides_no_more_than_the_clocks_may_differ():
+    rival = on_a_gpu(180, on_host=120)
+    assert charged_seconds(on_a_gpu(180, on_host=300), rival, "cuda") == pytest.approx(180e-6)
+    assert charged_seconds(on_a_gpu(10, on_host=1900), rival, "cuda") == pytest.approx((1910 - 450) * 1e-6)
+
+
+@pytest.fixture
+def clock_steps(monkeypatch):
+    """Stand-ins for torch's CUDA and for libcuda, which note each call in a list."""
     import torch
 
     from evolve.problems.kernel.driver import kernel_clock
 
     steps = []
-    events = iter(["start", "stop"])
-    base = SimpleNamespace(record=lambda event, stream: steps.append(event), elapsed_time=lambda a, b: 2.0)
-    driver = SimpleNamespace(cuCtxResetPersistingL2Cache=lambda: steps.append("unpin"))
+
+    def noting(name):
+        return lambda *arguments, **named: steps.append(name)
+
+    names = iter(["start", "stop", "all done"])
+    base = SimpleNamespace(
+        record=lambda event, stream: steps.append(event.name), elapsed_time=lambda a, b: 2.0
+    )
+    libcuda = SimpleNamespace(
+        cuCtxResetPersistingL2Cache=noting("unpin"),
+        cuCtxGetCurrent=noting("context"),
+        cuCtxWaitEvent=noting("hold all streams"),
+        cuCtxRecordEvent=noting("mark all streams"),
+        cuStreamWaitEvent=noting("join them"),
+    )
+    stream = SimpleNamespace(cuda_stream=0, stream_id=0, device_index=0, device_type=1)
     monkeypatch.setattr(torch._C, "_CudaEventBase", base)
-    monkeypatch.setattr(torch._C, "_cuda_synchronize", lambda: steps.append("wait"), raising=False)
-    monkeypatch.setattr(torch.cuda, "Event", lambda enable_timing: next(events))
-    monkeypatch.setattr(kernel_clock, "ctypes", SimpleNamespace(CDLL=lambda name: driver))
-    for name in ("synchronize", "current_stream"):
-        monkeypatch.setattr(torch.cuda, name, lambda: None)
-    assert kernel_clock.Clock("cuda").measure(lambda: steps.append("work")) == (None, 0.002)
-    assert steps[1:] == ["wait", "start", "work", "wait", "stop", "wait", "unpin"]
+    for name, step in {"synchronize": "wait", "sleep": "spin", "setStream": "first stream"}.items():
+        monkeypatch.setattr(torch._C, f"_cuda_{name}", noting(step), raising=False)
+    monkeypatch.setattr(torch.cuda, "Event", lambda **_: SimpleNamespace(name=next(names), cuda_event=1))
+    monkeypatch.setattr(torch.cuda, "synchronize", list)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(clock_rate=10**6))
+    monkeypatch.setattr(kernel_clock.ctypes, "CDLL", lambda name: libcuda)
+
+    def measure(head_start):
+        clock = kernel_clock.Clock("cuda")
+        steps.clear()
+        assert clock.measure(noting("work"), head_start) == (None, 0.002)
+        assert steps[:3] == ["first stream", "stop", "wait"]
+        return ", ".join(steps[3:])
+
+    measure.libcuda = libcuda
+    return measure
+
+
+ON_AN_IDLE_GPU = "start, work, wait, stop, wait, unpin"
+
+
+def test_the_gpu_clock_stops_only_after_every_stream_and_then_unpins_the_cache(clock_steps):
+    assert clock_steps(head_start=False) == ON_AN_IDLE_GPU
+
+
+def test_no_stream_can_work_during_the_head_start(clock_steps):
+    wanted = "spin, start, hold all streams, work, mark all streams, join them, stop, wait, unpin"
+    assert clock_steps(head_start=True) == wanted
+
+
+def test_a_driver_that_cannot_hold_streams_gives_no_head_start(clock_steps):
+    del clock_steps.libcuda.cuCtxWaitEvent
+    assert clock_steps(head_start=True) == ON_AN_IDLE_GPU
+
+
+def test_a_program_keeps_the_flags_that_it_sets(judge):
+    top = "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True"
+    forward = "assert torch.backends.cuda.matmul.allow_tf32 and torch.backends.cudnn.benchmark"
+    result = judge.evaluate(program(f"{forward}\nreturn launch(self, x)", top=top), judge.checking)
+    assert result.outcome == "scored", result.error
 
 
 def test_slowing_the_rival_earns_nothing():
-    assert rival_seconds([Sample(1.1, 2)], alone=1.0) == 1.1
-    assert rival_seconds([Sample(5.0, 6)], alone=1.0) == 1.0
+    assert rival_seconds(1.1, alone=1.0) == 1.1
+    assert rival_seconds(5.0, alone=1.0) == 1.0
 
 
 @pytest.mark.parametrize("judge", DEVICES[1:], indirect=True)
@@ -283,6 +350,19 @@ class TestOnlyOnAGpu:
         result = judge.evaluate(program(forward), "score")
         assert result.outcome == "scored", result.error
         assert result.score < 0.5
+
+    def test_work_on_a_side_stream_cannot_use_the_head_start(self, judge):
+        forward = """
+            with torch.cuda.stream(memory.setdefault("side", torch.cuda.Stream())):
+                torch.cuda._sleep(400_000)  # cycles: 200 µs or more, too little for the scorer's clock
+            return launch(self, x)
+        """
+        result = judge.evaluate(program(forward), "score")
+        assert result.metrics["microseconds"] > 195, result.feedback
+
+    def test_work_on_the_host_cannot_use_the_head_start(self, judge):
+        result = judge.evaluate(program("time.sleep(0.0018); return launch(self, x)"), "score")
+        assert result.metrics["microseconds"] > 1000, result.feedback
 
     def test_freed_memory_holds_no_answer(self, judge):
         forward = "return launch(self, x, torch.empty_like(x), 7)"
@@ -316,4 +396,5 @@ class TestOnlyOnAGpu:
     def test_the_baseline_is_the_best_of_three(self, judge):
         result = judge.evaluate(program(), "score")
         assert "baseline failed" not in result.feedback
+        assert "Launches: kernel " in result.feedback and 0.3 < result.metrics["roofline"] < 1.1
         assert "for compiled PyTorch" in result.feedback  # it fuses the three passes of eager into one

@@ -1,4 +1,4 @@
-"""The problem `kernel`: write Triton kernels that are faster than PyTorch.
+"""The problem `kernel`: write GPU kernels that are faster than PyTorch.
 
 Read `problem.py` first, and then `stages.py`, which holds the scorers. The files in `driver/` run in the
 sandbox with the candidate. All of the others run in the scorer's process.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from evolve import Context, Crashed
 from evolve.problems.kernel.reference import Case
-from evolve.problems.kernel.runner import Buffers, Runner
+from evolve.problems.kernel.runner import Buffers, CallKind, Rules, Runner
 from evolve.problems.kernel.timing import median_seconds
 
 # A style is one way to run the reference. These are tried on each device.
@@ -30,7 +30,7 @@ class Baseline:
 
     def start(self, context: Context) -> Runner:
         """Start the reference in a process of its own, and give it what earlier ones have compiled."""
-        runner = Runner(context, None, "native")
+        runner = Runner(context, None, "native", Rules())
         if self.compiler_cache:
             runner.ask("load_compiled", self.compiler_cache)
         return runner
@@ -42,7 +42,7 @@ class Baseline:
         for style in STYLES[case.device]:
             try:
                 runner.bind(buffers, style)
-                samples = [runner.call(case.draw()).sample for _ in range(WARM_UPS + TRIALS)]
+                samples = [runner.call(case.draw(), CallKind.TIMED).sample for _ in range(WARM_UPS + TRIALS)]
                 times[style] = median_seconds(samples[WARM_UPS:])
             except Crashed as error:
                 if style == "eager":

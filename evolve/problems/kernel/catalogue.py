@@ -16,11 +16,13 @@ class Plan:
 
     Attributes:
         small: Sizes that are small enough for Triton's interpreter.
-        free: The names of the sizes that also take secret odd values, which leave partial blocks.
+        free: The names of the sizes that also take secret values, which leave partial blocks.
         full: The sets of sizes that are timed. The score is the geometric mean over them.
         tolerance: The relative error that is allowed, or None if it follows from the tensors' dtypes.
         operations: Takes the sizes, and counts the arithmetic operations that no method can avoid.
             They set the least time that the hardware allows.
+        counts_all: Whether that count is near what a good kernel does. If not, the roofline takes the
+            reference's count.
         reads_all: Whether every byte of the inputs is needed for the answer.
     """
 
@@ -29,6 +31,7 @@ class Plan:
     full: tuple[Sizes, ...] = ({},)
     tolerance: float | None = None
     operations: Callable[..., int] = lambda **sizes: 0
+    counts_all: bool = False
     reads_all: bool = True
 
 
@@ -36,17 +39,19 @@ PLANS = {
     "softmax": Plan(small={"rows": 6, "columns": 2560}, free=("rows", "columns")),
     "layernorm": Plan(small={"rows": 8, "features": 1536}, free=("rows", "features")),
     "matmul": Plan(
-        small={"rows": 160, "inputs": 96, "outputs": 160},
+        small={"rows": 144, "inputs": 96, "outputs": 160},
         free=("rows", "inputs", "outputs"),
         operations=lambda rows, inputs, outputs: 2 * rows * inputs * outputs,
+        counts_all=True,
     ),
     "attention": Plan(
         small={"batch": 2, "heads": 2, "length": 160},
         free=("heads", "length"),
         operations=lambda batch, heads, length, width: 2 * batch * heads * length**2 * width,
+        counts_all=True,
     ),
     "trimul": Plan(
-        small={"batch": 2, "length": 9, "channels": 48, "hidden": 16, "masked": 1},
+        small={"batch": 2, "length": 16, "channels": 48, "hidden": 16, "masked": 1},
         free=("length",),
         full=(
             {"batch": 2, "length": 256, "channels": 128, "masked": 0},

@@ -1,4 +1,4 @@
-"""Write Triton kernels that beat PyTorch, for a built-in task or a file in KernelBench's format."""
+"""Write GPU kernels that beat PyTorch, for a built-in task, a KernelBench file or a GPU MODE folder."""
 
 import ast
 import os
@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evolve import Fault, Problem, Stage, UsageError
+from evolve.problems.kernel import folders
 from evolve.problems.kernel.catalogue import PLANS
 
 if TYPE_CHECKING:
     from evolve.problems.kernel.stages import KernelScorer
-    from evolve.problems.kernel.task import Task
 
 HERE = Path(__file__).parent
 DEVICE = "cuda" if os.path.exists("/dev/nvidiactl") else "cpu"
@@ -22,58 +22,46 @@ TRIALS = 20
 CONFIRMING_TRIALS = 60
 CPU_TRIALS = 3
 
-HALF_PRECISION_ERROR = 1e-3  # A task that tolerates more than this may be computed in half precision.
-
-DESCRIPTION = """\
-Define `ModelNew`, an `nn.Module` with the same constructor, parameters and `forward` as `Model` below, that
-computes the same result as fast as possible with Triton kernels, for an NVIDIA H100.
-
-```python
-{source}```
-
-- All arithmetic happens in Triton kernels, and a launch must write the output. In `forward`, PyTorch may only
-  allocate, view, copy and cast{allowed}.
-- Inputs and parameters get new values before every call, so read the parameters in `forward` and cache
-  nothing. Inputs may be negated, tripled, tiny or heavy-tailed. Do not change them.
-- It is timed on {shapes}. It is also checked at smaller and odd sizes, some in Triton's interpreter, so take
-  every size from the arguments and mask partial blocks.
-- Each element may be off by {tolerance:g} times its own size plus the output's root mean square. {precision}
-- Start no threads or processes.
-
-{score}"""
-
 
 def problem(task: str = "softmax", device: str = DEVICE, allow: str = "", against: str = "torch") -> Problem:
     """Return the problem of writing a fast kernel for one task.
 
-    `task` is the name of a built-in task, or the path of a file. `allow` names further PyTorch operators
-    that a program may call, as in "bmm,convolution". `against` says what a program is timed against:
-    "torch" or "seed".
+    `task` is the name of a built-in task, or the path of a file or a folder. `allow` names further PyTorch
+    operators that a program may call, as in "linear,conv2d", or is "all". `against` says what a program is
+    timed against: "torch" or "seed".
     """
     if device not in ("cpu", "cuda"):
         raise UsageError(f"The parameter device must be cpu or cuda, not {device!r}.")
     if against not in ("torch", "seed"):
         raise UsageError(f"The parameter against must be torch or seed, not {against!r}.")
     path = HERE / "tasks" / f"{task}.py" if task in PLANS else Path(task).expanduser().absolute()
-    source = _read_task(path, task)
+    folder = folders.read(path) if folders.is_folder(path) else None
+    source = "" if folder else _read_task(path, task)
     _require_packages()
 
     # These are imported only now, so that listing the problems needs no torch.
     import torch
 
+    from evolve.problems.kernel.description import describe
+    from evolve.problems.kernel.folder_task import FolderTask
+    from evolve.problems.kernel.runner import Rules
     from evolve.problems.kernel.stages import KernelScorer
     from evolve.problems.kernel.task import Task
 
     torch.set_num_threads(1)  # The scorer's work on the CPU is small, and idle threads spin.
-    allowed = _allowed_operators(allow)
-    loaded_task = Task(path, source, PLANS.get(task))
-    seed = HERE / "seeds" / path.name if loaded_task.built_in else path
-    rival_program = seed.read_text("utf-8-sig") if against == "seed" else None
-    scorer = KernelScorer(loaded_task, allowed, rival_program)
     on_gpu = device == "cuda"
+    if folder:
+        # These are the rules of GPU MODE's leaderboards.
+        allowed = _allowed_operators(allow or "all")
+        rules = Rules("custom_kernel", allowed, may_change_inputs=True, any_float=True, gpu_follows=on_gpu)
+    else:
+        rules = Rules(allowed=_allowed_operators(allow), gpu_follows=on_gpu)
+    loaded_task = FolderTask(folder) if folder else Task(path, source, PLANS.get(task))
+    rival_program = loaded_task.seed.read_text("utf-8-sig") if against == "seed" else None
+    scorer = KernelScorer(loaded_task, rules, rival_program)
     return Problem(
-        _describe(loaded_task, device, allowed, against),
-        seed=seed,
+        describe(loaded_task, rules, against),
+        seed=loaded_task.seed,
         stages=_stages(scorer, on_gpu),
         score=partial(scorer.measure_speed, trials=TRIALS if on_gpu else CPU_TRIALS),
         confirm=partial(scorer.measure_speed, trials=CONFIRMING_TRIALS) if on_gpu else None,
@@ -91,18 +79,18 @@ def _stages(scorer: "KernelScorer", on_gpu: bool) -> list[Stage]:
     """Return the checks that a program must pass before it is timed. Only the last needs a GPU."""
     stages = [
         Stage(scorer.parse, timeout=30),
-        Stage(scorer.compile, timeout=90),
-        Stage(partial(scorer.interpret, gpu_follows=on_gpu), timeout=120),
+        Stage(scorer.compile, timeout=300),  # CUDA C++ with torch's headers takes a minute or more.
+        Stage(scorer.interpret, timeout=120),
     ]
     if on_gpu:
-        stages.append(Stage(scorer.check_on_gpu, timeout=300, gpus=1, exclusive=True))
+        stages.append(Stage(scorer.check_on_gpu, timeout=600, gpus=1, exclusive=True))
     return stages
 
 
 def _read_task(path: Path, task: str) -> str:
     """Return the source of a task's file, after checking that it is in KernelBench's format."""
     if not path.is_file():
-        raise UsageError(f"The task {task!r} is neither a file nor one of {', '.join(PLANS)}.")
+        raise UsageError(f"The task {task!r} is neither a file, a folder nor one of {', '.join(PLANS)}.")
     try:
         source = path.read_text("utf-8-sig")
         tree = ast.parse(source)
@@ -126,42 +114,14 @@ def _require_packages() -> None:
             )
 
 
-def _allowed_operators(allow: str) -> list[str]:
-    """Return the names of the ATen operators that the parameter `allow` lists."""
+def _allowed_operators(allow: str) -> list[str] | None:
+    """Return the names of the ATen operators that the parameter `allow` lists, or None if it allows all."""
     import torch
 
+    if allow.strip() == "all":
+        return None
     names = [name.strip().removeprefix("aten.") for name in allow.split(",") if name.strip()]
     for name in names:
         if not hasattr(torch.ops.aten, name):
             raise UsageError(f"The parameter allow takes ATen operators, such as bmm, and {name!r} is none.")
     return names
-
-
-def _describe(task: "Task", device: str, allowed: list[str], against: str) -> str:
-    """Return the problem's description, which the model reads."""
-    tolerance = task.tolerance("cpu")
-    if tolerance > HALF_PRECISION_ERROR:
-        precision = "Half precision is allowed; accumulate in float32."
-    elif task.multiplies:
-        precision = "Do not cast to half precision. TF32 in `tl.dot` is allowed."
-    else:
-        precision = "Do not cast to half precision."
-
-    if device == "cpu":
-        score = "There is no GPU here, so the score is no speed: it is 1 for any correct kernel."
-    elif against == "torch":
-        score = "The score is the speed-up over the best of eager, TF32 and compiled PyTorch."
-    else:
-        score = "The score is the speed-up over the first program."
-
-    shapes = []
-    for sizes in task.plan.full:
-        shapes.append(" ".join(f"{name}={size}" for name, size in sizes.items()))
-    return DESCRIPTION.format(
-        source=task.source,
-        allowed=f", and use {', '.join(allowed)}" if allowed else "",
-        shapes="; ".join(shapes) or "the sizes above",
-        tolerance=tolerance,
-        precision=precision,
-        score=score,
-    )

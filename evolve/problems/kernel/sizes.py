@@ -1,11 +1,18 @@
 """Read and replace a task's sizes: the whole numbers in its constants and its two `get_` functions."""
 
 import ast
+import re
 from collections.abc import Callable
 
 from evolve.problems.kernel.catalogue import Sizes
 
 LARGEST_NON_SIZE = 8  # A number up to this is taken for an axis, a stride or the like, and not for a size.
+ALIGNMENT = 8  # So many 16-bit floats make the 16 bytes to which a tensor descriptor's strides are aligned.
+
+_HEAD_COUNT = re.compile(r"(?i)(n|num)_?heads?|heads")
+_HEAD_WIDTH = re.compile(r"(?i)(d|dim)_head|head_?(dim|size|width)")
+_ALL_HEADS_WIDTH = re.compile(r"(?i)\w*(emb|model|hidden)\w*|dim|width|channels|features")
+FEWEST_HEADS = 2
 
 
 class _NumberReplacer(ast.NodeTransformer):
@@ -72,19 +79,35 @@ def named(source: str) -> dict[str, int]:
     return {name: number for name, number in _numbers(source) if name}
 
 
-def guess(source: str) -> dict[str, int]:
+def guess(source: str, batch_apart: bool) -> dict[str, int]:
     """Return the numbers that look like sizes, under keys that `resize` understands.
 
     Equal numbers may have to stay equal, so the key of a size is its own value as text.
-    Only the size of the batch goes by its name.
+    If `batch_apart` is true, the size of the batch goes by its name.
     """
     sizes = {}
     for name, number in _numbers(source):
-        if is_batch(name):
+        if batch_apart and is_batch(name):
             sizes[name] = number
         elif number > LARGEST_NON_SIZE:
             sizes[str(number)] = number
     return sizes
+
+
+def with_fewer_heads(source: str) -> dict[str, int]:
+    """Return sizes by name that make attention small but keep the width of a head, or {} if there is none.
+
+    Kernels for attention are compiled for that width, and cannot work with one of just a few elements.
+    """
+    constants = named(source)
+    own_widths = {name: number for name, number in constants.items() if _HEAD_WIDTH.fullmatch(name)}
+    for count_name in filter(_HEAD_COUNT.fullmatch, constants):
+        count = constants[count_name]
+        for width_name in filter(_ALL_HEADS_WIDTH.fullmatch, constants):
+            width = constants[width_name]
+            if count >= FEWEST_HEADS and width > count and width % count == 0:
+                return own_widths | {count_name: FEWEST_HEADS, width_name: width // count * FEWEST_HEADS}
+    return own_widths
 
 
 def is_batch(name: str) -> bool:

@@ -2,53 +2,46 @@
 
 import ast
 import math
-import statistics
+import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from evolve import Context, Crashed, Invalid
-from evolve.problems.kernel import sizes, timing
+from evolve import Context, Invalid
+from evolve.problems.kernel import feedback, speed
 from evolve.problems.kernel.baseline import Baseline
-from evolve.problems.kernel.calls import check_case, secret_random, time_in_turns
-from evolve.problems.kernel.reference import PLAIN, Case
-from evolve.problems.kernel.runner import Mode, Runner
+from evolve.problems.kernel.calls import check_case, naming_sizes, secret_random
+from evolve.problems.kernel.reference import PLAIN, sizes_in_words
+from evolve.problems.kernel.runner import EmulationGap, Mode, Rules, Runner
 from evolve.problems.kernel.task import Task
-from evolve.problems.kernel.timing import Hardware, in_microseconds
 
 PASSED = 1  # This is a stage's score for every program that it does not refuse.
 NO_SPEED = "The program is correct. On a CPU the score says only that: it is no speed."
 INTERPRETING_SECONDS = 15  # After this long in the interpreter, the other variants are left to the GPU.
+REMEMBERED_PROGRAMS = 16
 
 # Names that contain one of these can detect or switch off the tracing of operators. No kernel needs them.
 _TRACING_INTERNALS = ("_python_dispatch", "_dispatch_stack", "DisableTorch", "no_dispatch", "_function_stack")
-
-
-@dataclass(frozen=True)
-class _CaseTimes:
-    """How long a program and its rival take on one case, and a line that tells the model so."""
-
-    seconds: float
-    rival_seconds: float
-    feedback: str
+# These are the names of the 16-bit floats in Triton, PyTorch, CUDA C++ and PTX.
+_HALF_PRECISION = re.compile(r"b?float16|__half\w*|\b(?:k|at::)(?:Half|BFloat16)|\.half\(|\.b?f16")
 
 
 class KernelScorer:
     """Checks and times programs for one task. Each public method is a scorer."""
 
-    def __init__(self, task: Task, allowed: Sequence[str], rival_program: str | None) -> None:
-        """Score programs against `rival_program`, or against PyTorch if that is None.
-
-        `allowed` names the further PyTorch operators that a program may call.
-        """
+    def __init__(self, task: Task, rules: Rules, rival_program: str | None) -> None:
+        """Score programs against `rival_program`, or against PyTorch if that is None."""
         self.task = task
-        self.allowed = allowed
+        self.rules = rules
         self.rival_program = rival_program
         self.baseline = Baseline()
+        # These save a later step from compiling again. Each entry serves only the program that made it.
+        self._resources: dict[str, list[feedback.Resources]] = {}
+        self._built_extensions: dict[str, Any] = {}
 
     def parse(self, candidate: Any, rng: Any, context: Context) -> int:
-        """Refuse a program that is not Python, defines no ModelNew, or reaches for the tracing."""
+        """Refuse a program that is not Python, lacks its class or function, or reaches for the tracing."""
         try:
             tree = ast.parse(context.files["program.py"])
         except (SyntaxError, ValueError, RecursionError) as error:
@@ -56,53 +49,50 @@ class KernelScorer:
         if self._program(context) is None:
             return PASSED
         names = _names_in(tree)
-        if "ModelNew" not in names:
-            raise Invalid("The program must define a class ModelNew, with the same arguments as Model.")
-        for name in sorted(names):
-            if any(part in name for part in _TRACING_INTERNALS):
-                raise Invalid(f"The program uses {name}, which could hide operators from the check.")
+        if self.rules.entry not in names:
+            raise Invalid(f"The program must define {self.task.entry_in_words}.")
+        if self.rules.allowed is not None:
+            for name in sorted(names):
+                if any(part in name for part in _TRACING_INTERNALS):
+                    raise Invalid(f"The program uses {name}, which could hide operators from the check.")
         return PASSED
 
     def compile(self, candidate: Any, rng: Any, context: Context) -> int:
         """Refuse a program whose kernels do not compile for an H100. This needs no GPU."""
         program = self._program(context)
         if program is not None:
-            runner = Runner(context, program, "compile", self.allowed)
-            runner.build(self.task.outline)
-            runner.ask("compile_only", self.task.outline.layouts)
+            self._compile(context, program)
         return PASSED
 
-    def interpret(self, candidate: Any, rng: Any, context: Context, *, gpu_follows: bool) -> int:
-        """Refuse a program that is wrong in Triton's interpreter, at the small size or at a secret one."""
+    def interpret(self, candidate: Any, rng: Any, context: Context) -> int:
+        """Refuse a program that is wrong in Triton's interpreter, at the small size or at another one."""
         task = self.task
-        runner = self._start(context, self._program(context))
-        deadline = time.monotonic() + INTERPRETING_SECONDS if gpu_follows else math.inf
+        program = self._program(context)
+        runner = self._start(context, program)
+        deadline = time.monotonic() + INTERPRETING_SECONDS if self.rules.gpu_follows else math.inf
         try:
             check_case(task, runner, task.small, self._all_variants(), deadline)
-            secret_case = task.secret_case(task.small.sizes, "cpu")
-            if secret_case is not None:
-                variants = [PLAIN, secret_random.choice(task.variants)]
-                check_case(task, runner, secret_case, variants, deadline)
-        except Crashed as error:
-            # Some kernels run only on a GPU, such as those with inline assembly.
-            needs_gpu = "not supported in interpreter mode" in str(error)
-            if not (gpu_follows and needs_gpu):
-                raise
+            for case in task.further_cases("cpu"):
+                check_case(task, runner, case, [PLAIN, secret_random.choice(task.variants)], deadline)
+        except EmulationGap as gap:
+            if not self.rules.gpu_follows:
+                raise Invalid(f"The program can be checked only on a GPU. {gap}") from None
+            self._refuse_half_precision(program or "")
         return PASSED
 
     def check_on_gpu(self, candidate: Any, rng: Any, context: Context) -> int:
-        """Refuse a program that is wrong on the GPU, at a full size or at a secret one."""
+        """Refuse a program that is wrong on the GPU, at a full size or at another one."""
         task = self.task
         device = context.device
-        runner = self._start(context, self._program(context))
-        full_sizes = task.full_sizes(device)
-        for number, full in enumerate(full_sizes):
+        program = self._program(context)
+        runner = self._start(context, program)
+        for number, full in enumerate(task.full_sizes(device)):
             variants = self._all_variants() if number == 0 else [PLAIN, PLAIN]
             check_case(task, runner, task.case(full, device), variants)
-        for around in (full_sizes[0], task.small.sizes):
-            secret_case = task.secret_case(around, device)
-            if secret_case is not None:
-                check_case(task, runner, secret_case, self._all_variants())
+        for case in task.further_cases(device):
+            check_case(task, runner, case, self._all_variants())
+        if program is not None:
+            _remember(self._built_extensions, program, runner.ask("built_extensions"))
         return PASSED
 
     def measure_speed(self, candidate: Any, rng: Any, context: Context, *, trials: int) -> dict[str, Any]:
@@ -110,22 +100,62 @@ class KernelScorer:
 
         On a CPU the same calls are made and checked, but the score says only that the program is correct.
         """
+        task = self.task
         device = context.device
         program = self._program(context)
+        baseline = self.baseline if self.rival_program is None else None
         rival = self._start_rival(context)
         runner = self._start(context, program)
         times = []
-        for full in self.task.full_sizes(device):
+        for full in task.full_sizes(device):
             # The case gets no name here, so that its memory is free before the next one is made.
-            times.append(self._time_case(runner, rival, self.task.case(full, device), trials))
+            times.append(speed.time_case(task, runner, rival, baseline, task.case(full, device), trials))
 
+        has_kernel = program is not None and runner.ask("launch_count") != 0
         if device == "cuda":
-            result = self._speed_up(times)
+            result = speed.speed_up(task, times, self.baseline)
         else:
-            # The reference ranks below a kernel, so that a search can leave it behind.
-            result = {"score": 0.5 if program is None else 1, "feedback": NO_SPEED}
-        result["kernel"] = 0 if program is None else 1
+            # PyTorch alone ranks below a kernel, so that a search can leave it behind.
+            result = {"score": 1 if has_kernel else 0.5, "feedback": self._feedback_on_cpu(context, program)}
+        result["kernel"] = int(has_kernel)
+        result["artifacts"] = task.artifacts(context.files["program.py"])
         return result
+
+    def _compile(self, context: Context, program: str) -> list[feedback.Resources]:
+        """Compile a program's kernels for an H100, and return their resources."""
+        outline = self.task.outline(self.rules)
+        runner = self._start(context, program, "compile")
+        with naming_sizes(outline), suppress(EmulationGap):  # The next stage meets the same gap.
+            runner.build(outline)
+            runner.ask("compile_only", outline.layouts)
+        resources = feedback.rows(feedback.Resources, runner.ask("resources"))
+        if runner.ask("has_extension") and not self.rules.gpu_follows:
+            verdict = "The CUDA C++ compiles for sm_90, but only a GPU can check it, and there is none here."
+            raise Invalid("\n".join([verdict, *feedback.resource_lines(resources)]))
+        _remember(self._resources, program, resources)
+        return resources
+
+    def _feedback_on_cpu(self, context: Context, program: str | None) -> str:
+        """Return all that a CPU can tell of a correct program: what the compiler gave its kernels."""
+        if program is None:
+            return NO_SPEED
+        resources = self._resources.get(program)
+        if resources is None:
+            resources = self._compile(context, program)
+        if not resources:
+            return NO_SPEED
+        heading = f"Compiled for an H100, with {sizes_in_words(self.task.outline(self.rules))}:"
+        return "\n".join([NO_SPEED, heading, *feedback.resource_lines(resources)])
+
+    def _refuse_half_precision(self, program: str) -> None:
+        """Refuse a program that names a 16-bit float, if only the interpreter could have caught such a cast.
+
+        On a GPU, the tolerance that TF32 needs would hide it.
+        """
+        if self.task.only_interpreter_sees_casts:
+            found = _HALF_PRECISION.search(ast.unparse(ast.parse(program)))
+            if found:
+                raise Invalid(f"The program uses {found[0].strip('.(')}, but this task allows only TF32.")
 
     def _start_rival(self, context: Context) -> Runner:
         """Start what the program is timed against. If that is PyTorch, first find its fastest style."""
@@ -135,70 +165,38 @@ class KernelScorer:
             return self._start(context, None if is_reference else self.rival_program)
         rival = self.baseline.start(context)
         for full in task.full_sizes(context.device):
-            if sizes.resize(task.source, full) not in self.baseline.times:
+            if task.source_at(full) not in self.baseline.times:
                 self.baseline.time_styles(rival, task.case(full, context.device))
         return rival
 
-    def _time_case(self, runner: Runner, rival: Runner, case: Case, trials: int) -> _CaseTimes:
-        """Time a program and its rival on one case. Raise Invalid if its time cannot be believed."""
-        if self.rival_program is None:
-            style, seconds_alone = self.baseline.fastest(case)
-            rival_name = f"{style} PyTorch"
-        else:
-            style = "eager"
-            seconds_alone = math.inf  # The seed has never been timed alone.
-            rival_name = "the seed"
-        samples, rival_samples = time_in_turns(self.task, runner, rival, style, case, trials)
-        floor = 0.0 if runner.is_reference else self._hardware_floor(case)
-        timing.check_believable(samples, rival_samples, floor, case.device)
-        seconds = timing.median_seconds(samples)
-        rival_seconds = timing.rival_seconds(rival_samples, seconds_alone)
-        feedback = (
-            f"{case}: {in_microseconds(seconds)}, against {in_microseconds(rival_seconds)} for {rival_name}"
-        )
-        return _CaseTimes(seconds, rival_seconds, feedback)
-
-    def _speed_up(self, times: Sequence[_CaseTimes]) -> dict[str, Any]:
-        """Return the score, the metrics and the feedback that follow from the times of all cases."""
-        seconds = statistics.geometric_mean([case.seconds for case in times])
-        rival_seconds = statistics.geometric_mean([case.rival_seconds for case in times])
-        lines = [case.feedback for case in times]
-        for style, reason in self.baseline.failures.items():
-            lines.append(f"The {style} baseline failed: {reason}")
-        return {
-            "score": rival_seconds / seconds,
-            "microseconds": seconds * 1e6,
-            "baseline_microseconds": rival_seconds * 1e6,
-            "feedback": "\n".join(lines),
-        }
-
-    def _hardware_floor(self, case: Case) -> float:
-        """Return the fewest seconds in which the hardware could compute a case."""
-        if case.device == "cpu":
-            return 0.0
-        plan = self.task.plan
-        moved_bytes = sum(tensor.nbytes for tensor in case.outputs)
-        if plan.reads_all:
-            moved_bytes += sum(tensor.nbytes for tensor in case.inputs)
-        operations = plan.operations(**sizes.named(case.source))
-        return Hardware.of_gpu().floor(operations, moved_bytes)
-
     def _program(self, context: Context) -> str | None:
-        """Return the candidate's source, or None if it is a task file's own reference.
-
-        That reference is the only program that may do without a kernel.
-        """
+        """Return the candidate's source, or None if it is the task's own reference, which has no rules."""
         source = context.files["program.py"]
         return None if self.task.is_reference(source) else source
 
-    def _start(self, context: Context, program: str | None) -> Runner:
-        mode: Mode = "native" if context.device == "cuda" else "interpret"
-        return Runner(context, program, mode, self.allowed)
+    def _start(self, context: Context, program: str | None, mode: Mode = "interpret") -> Runner:
+        """Start a program, or the reference. `mode` says what its launches do if there is no GPU."""
+        rules = self.rules
+        if context.device == "cuda":
+            mode = "native"
+            rules = replace(rules, gpu_follows=False)
+        if program is None:
+            return Runner(context, None, mode, rules)
+        files = {**self.task.helper_files, "program.py": program}
+        built = self._built_extensions.get(program) if mode == "native" else None
+        return Runner(context, files, mode, rules, built)
 
     def _all_variants(self) -> list[str]:
         """Return the plain variant, for the first call, and then all of the variants in a secret order."""
         variants = self.task.variants
         return [PLAIN, *secret_random.sample(variants, len(variants))]
+
+
+def _remember(memory: dict[str, Any], program: str, value: Any) -> None:
+    """Store a value for a program, and forget the oldest if there are too many."""
+    memory[program] = value
+    if len(memory) > REMEMBERED_PROGRAMS:
+        del memory[next(iter(memory))]
 
 
 def _names_in(tree: ast.AST) -> set[str]:

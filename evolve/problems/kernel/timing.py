@@ -1,7 +1,8 @@
 """Decide which times can be believed.
 
 Programs are ranked by the clock in their own process, which is the more precise. A program could tamper
-with that clock, so the checks here can refuse its time. They never replace it.
+with that clock, or work during the head start that it gets. So some of its calls start on an idle GPU, where
+the scorer's own clock can refuse its time or raise it.
 """
 
 import math
@@ -36,6 +37,28 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Samples:
+    """The times of one program's calls on one case."""
+
+    timed: Sequence[Sample]  # In these, the GPU was kept busy while the launches were queued.
+    idle: Sequence[Sample]  # These had no such head start.
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """The work of one case, and how long each kind of it takes at the GPU's peak speeds."""
+
+    operations: int
+    computing_seconds: float
+    moved_bytes: int
+    moving_seconds: float
+
+    @property
+    def seconds(self) -> float:
+        return max(self.computing_seconds, self.moving_seconds)
+
+
+@dataclass(frozen=True)
 class Hardware:
     """The peak speeds of a GPU, which no program can exceed."""
 
@@ -60,37 +83,59 @@ class Hardware:
         moving = (moved_bytes - self.cache_bytes) / self.bytes_per_second
         return max(computing, moving)
 
+    def roofline(self, operations: int, moved_bytes: int, in_half_precision: bool) -> Roofline:
+        """Return the roofline of some work. TF32 has half the speed of half precision."""
+        speed = self.operations_per_second / (1 if in_half_precision else 2)
+        return Roofline(operations, operations / speed, moved_bytes, moved_bytes / self.bytes_per_second)
+
 
 def median_seconds(samples: Sequence[Sample]) -> float:
     return statistics.median(sample.seconds for sample in samples)
 
 
-def check_believable(program: Sequence[Sample], rival: Sequence[Sample], floor: float, device: str) -> None:
+def check_believable(program: Samples, rival: Samples, floor: float, device: str) -> None:
     """Raise Invalid if a program's time is below the hardware's floor, or if it hides time from its clock.
 
     A round trip costs the program and its rival the same, so hidden time shows as a larger overhead.
     """
-    seconds = median_seconds(program)
+    seconds = median_seconds(program.timed)
     if seconds < floor:
         raise Invalid(
             f"The time of {in_microseconds(seconds)} is below the hardware's floor of "
             f"{in_microseconds(floor)}."
         )
-    overhead = statistics.median(sample.overhead for sample in program)
-    rival_overhead = statistics.median(sample.overhead for sample in rival)
-    if overhead > MOST_OVERHEAD_RATIO * rival_overhead + OVERHEAD_SLACK[device]:
+    overhead = _median_overhead(program)
+    if overhead > _most_overhead(rival, device):
+        idle_seconds = median_seconds(program.idle)
         raise Invalid(
-            f"The program's own clock gave {in_microseconds(seconds)}, "
-            f"but the scorer's gave {in_microseconds(seconds + overhead - rival_overhead)}."
+            f"The program's own clock gave {in_microseconds(idle_seconds)}, "
+            f"but the scorer's gave {in_microseconds(idle_seconds + overhead - _median_overhead(rival))}."
         )
 
 
-def rival_seconds(rival: Sequence[Sample], alone: float) -> float:
+def charged_seconds(program: Samples, rival: Samples, device: str) -> float:
+    """Return the time that counts for a program, which is normally the median of its timed calls.
+
+    It is never less than the scorer's own clock shows for the calls with no head start, less the most
+    overhead that is believed. A launch fits within that allowance, and longer work on the host does not.
+    """
+    round_trip_seconds = statistics.median(sample.round_trip_seconds for sample in program.idle)
+    return max(median_seconds(program.timed), round_trip_seconds - _most_overhead(rival, device))
+
+
+def _median_overhead(samples: Samples) -> float:
+    return statistics.median(sample.overhead for sample in samples.idle)
+
+
+def _most_overhead(rival: Samples, device: str) -> float:
+    return MOST_OVERHEAD_RATIO * _median_overhead(rival) + OVERHEAD_SLACK[device]
+
+
+def rival_seconds(beside_program: float, alone: float) -> float:
     """Return the rival's time beside the program, or its time alone if it has become much slower.
 
     Work that a program leaves queued on the GPU would slow its rival, and must earn the program nothing.
     """
-    beside_program = median_seconds(rival)
     return alone if beside_program > MOST_RIVAL_SLOWDOWN * alone else beside_program
 
 

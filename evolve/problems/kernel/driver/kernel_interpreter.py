@@ -3,44 +3,27 @@
 This file imports Triton, so it must be imported only after `emulate` has chosen the interpreter.
 """
 
-import functools
-import math
-from collections.abc import Callable
+import time
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton.language.extra import libdevice
-from triton.language.extra.cuda import libdevice as cuda_libdevice
+from kernel_libdevice import supply_libdevice
 from triton.runtime import interpreter
 
-# NumPy has these functions of libdevice under the same names.
-_SAME_IN_NUMPY = (
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt",
-    "sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil",
-    "rint", "trunc", "abs", "fmod", "pow", "asin", "acos", "atan",
-)  # fmt: skip
-_LIBDEVICE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in _SAME_IN_NUMPY},
-    "erf": np.vectorize(math.erf),
-    "erfc": np.vectorize(math.erfc),
-    "rsqrt": lambda x: x**-0.5,
-    "fast_expf": np.exp,
-    "fast_logf": np.log,
-    "fast_dividef": np.divide,
-}
 
-
-def mend_interpreter() -> None:
-    """Apply all of this file's changes to the interpreter."""
+def mend_interpreter(seconds: float) -> None:
+    """Apply all of this file's changes to the interpreter, which may then work for this long."""
     np.seterr(all="ignore")  # Masked lanes overflow, as they do on a GPU.
     # The check for overflow is slow, and nothing uses its result.
     object.__setattr__(interpreter.interpreter_builder.options, "sanitize_overflow", False)
     _mend_loop_bounds()
     _patch_language_only_once()
     _mend_bfloat16()
-    _supply_libdevice()
+    supply_libdevice()
+    _supply_compiled_kernels()
+    _give_up_after(seconds)
 
 
 def _mend_loop_bounds() -> None:
@@ -122,23 +105,54 @@ def _as_bfloat16(data: Any) -> Any:
     return interpreter.TensorHandle(rounded.astype(np.uint16), tl.bfloat16)
 
 
-def _supply_libdevice() -> None:
-    """Compute the common functions of libdevice with NumPy, since the interpreter lacks them."""
-    for name, function in _LIBDEVICE.items():
-        for module in (libdevice, cuda_libdevice):
-            setattr(module, name, functools.partial(_apply_elementwise, function))
+def _supply_compiled_kernels() -> None:
+    """Have a launch, or `warmup`, return something like the compiled kernel that it returns on a GPU."""
+    original_run = interpreter.InterpretedFunction.run
+
+    def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        original_run(function, *args, **kwargs)
+        return _AsIfCompiled(function, kwargs)
+
+    interpreter.InterpretedFunction.run = run
 
 
-def _apply_elementwise(function: Any, *operands: Any) -> Any:
-    """Apply a NumPy function to Triton's values. The result has the type of the first tensor among them."""
-    first_tensor = next(operand for operand in operands if isinstance(operand, tl.tensor))
-    data = function(*map(_numpy_value, operands))
-    handle = interpreter.TensorHandle(data.astype(first_tensor.handle.data.dtype), first_tensor.dtype)
-    return tl.tensor(handle, first_tensor.type)
+class _AsIfCompiled:
+    """An interpreted kernel that can be launched like a compiled one.
+
+    Its resources are typical figures, since nothing is compiled here. Programs choose their grids by them.
+    """
+
+    n_regs = 32
+    n_spills = 0
+    n_max_threads = 1024
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        self._function = function
+        self.name = function.fn.__name__
+        self.metadata = SimpleNamespace(
+            name=self.name,
+            shared=1024,
+            num_warps=options.get("num_warps", 4),
+            num_stages=options.get("num_stages", 3),
+            num_ctas=options.get("num_ctas", 1),
+        )
+
+    def _init_handles(self) -> None:
+        """Do nothing. On a GPU this loads the kernel, and Triton's tutorial calls it."""
+
+    def __getitem__(self, grid: Any) -> Any:
+        return self._function[grid]
 
 
-def _numpy_value(operand: Any) -> Any:
-    """Return the array inside a tensor or the number inside a constexpr. A plain number stays as it is."""
-    if isinstance(operand, tl.tensor):
-        return operand.handle.data
-    return getattr(operand, "value", operand)
+def _give_up_after(seconds: float) -> None:
+    """Have a launch raise between two of its blocks, once the time is up."""
+    builder = interpreter.interpreter_builder
+    original_set = builder.set_grid_idx
+    deadline = time.monotonic() + seconds
+
+    def set_block(*index: int) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the interpreter has not finished in {seconds:g} s, so this needs a GPU")
+        original_set(*index)
+
+    builder.set_grid_idx = set_block
