@@ -1,16 +1,18 @@
 """How good the winner is, and how far that can be trusted."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from evolve.analysis import published
-from evolve.core.records import SEED, Interval, Program, Purpose
+from evolve.core.records import SEED, Interval, Program, Purpose, Spec
 from evolve.evaluators import noise
 from evolve.store import Reader, totals
 
 FULL_STUDY_PAIRS = 20  # A study with this many pairs of measurements can stand in for a confirmation.
 ROUNDING_MARGIN = 100  # An exact gain counts only if it is over this many times the rounding in its scores.
+_LARGEST_EXPONENT = 700  # A float cannot hold e to a much higher power.
 
 Sample = Sequence[float | None]  # These are a program's scores, with None for each evaluation that failed.
 
@@ -46,6 +48,49 @@ def gains(ours: Sample, theirs: Sample, sign: int) -> list[float]:
     ]
 
 
+def leads(ours: Sample, theirs: Sample, spec: Spec) -> list[float]:
+    """Return our lead in each pair of measurements, on a scale where noise favours neither side.
+
+    Paired scores are ratios, whose plain mean lies above 1 by noise alone. Their logarithms are compared
+    instead, and `as_gain` turns the result back.
+    """
+    if spec.paired:
+        return gains(_logarithms(ours), _logarithms(theirs), spec.sign)
+    return gains(ours, theirs, spec.sign)
+
+
+def _logarithms(sample: Sample) -> Sample:
+    return [math.log(score) if score and score > 0 else None for score in sample]
+
+
+def as_gain(mean_lead: float, spec: Spec) -> float:
+    """Return a mean of `leads`, or a bound on it, as a gain. A paired gain is the speed-up less 1."""
+    return math.expm1(min(mean_lead, _LARGEST_EXPONENT)) if spec.paired else mean_lead
+
+
+def _gain_between(ours: Sample, theirs: Sample, spec: Spec) -> Interval | None:
+    found = _interval(leads(ours, theirs, spec))
+    if found is None:
+        return None
+    return Interval(as_gain(found.mean, spec), as_gain(found.low, spec), as_gain(found.high, spec), found.n)
+
+
+def _plus_one(gain: Interval | None) -> Interval | None:
+    return gain and Interval(1 + gain.mean, 1 + gain.low, 1 + gain.high, gain.n)
+
+
+def speedup(reader: Reader) -> Interval | None:
+    """Return how many times faster the best program is than the seed, if a paired problem has measured it."""
+    return _plus_one(gain(reader)) if reader.spec().paired else None
+
+
+def _confirmed_score(scores: Sample, spec: Spec) -> Interval | None:
+    """Return the mean of these scores with its interval. The mean of paired scores is the geometric one."""
+    if spec.paired:
+        return _plus_one(_gain_between(scores, [1.0] * len(scores), spec))
+    return _interval(scores)
+
+
 def confirmation(reader: Reader, program: int) -> list[float | None]:
     """Return a program's scores in the last confirmation.
 
@@ -66,7 +111,8 @@ def assessed(reader: Reader, program: int) -> Program:
     as_searched = reader.program(program)
     holdout_scores = reader.sample(program, Purpose.HOLDOUT)
     holdout = holdout_scores[0] if holdout_scores else None
-    return replace(as_searched, confirmed=_interval(confirmation(reader, program)), holdout=holdout)
+    confirmed = _confirmed_score(confirmation(reader, program), reader.spec())
+    return replace(as_searched, confirmed=confirmed, holdout=holdout)
 
 
 def gain(reader: Reader) -> Interval | None:
@@ -169,12 +215,14 @@ def _studied_gain(reader: Reader, study: Purpose) -> Interval | None:
     if noise.unreliable(best_scores):
         return None
     seed_scores = reader.sample(SEED, study, scorer=spec.confirming_scorer)
-    return _interval(gains(best_scores, seed_scores, spec.sign))
+    return _gain_between(best_scores, seed_scores, spec)
 
 
 def _confirmed_gain(reader: Reader) -> Interval | None:
     """Return the gain that the last confirmation measured, or None if the best program has had none."""
     best = reader.best()
+    if reader.spec().paired and None in confirmation(reader, best):
+        return None  # A patch that is sometimes wrong is no speed-up, however seldom that is.
     last_round = max(reader.conclusions(), default=0)
     best_machines = reader.machines(best, Purpose.CONFIRM, last_round)
     seed_machines = reader.machines(SEED, Purpose.CONFIRM, last_round)
@@ -184,7 +232,7 @@ def _confirmed_gain(reader: Reader) -> Interval | None:
     best_scores = [
         score if best_machine == seed_machine else None for score, best_machine, seed_machine in measurements
     ]
-    measured = _interval(gains(best_scores, confirmation(reader, SEED), reader.spec().sign))
+    measured = _gain_between(best_scores, confirmation(reader, SEED), reader.spec())
     if measured and best == SEED:
         return Interval(0.0, 0.0, 0.0, measured.n)  # The seed gains nothing over itself, however noisy it is.
     return measured

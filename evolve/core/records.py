@@ -128,6 +128,9 @@ class Spec:
     # How many calls to the task model it took to score the seed once.
     task_calls: int = 0
     holdout_decides: bool = False
+    paired: bool = False
+    # The files beside which a paired problem times its programs. They stay as the campaign found them.
+    original: Mapping[str, str] = field(default_factory=dict)
     # Whether the problem was declared exact, and is `noisy` only because a score did not repeat.
     found_noisy: bool = False
 

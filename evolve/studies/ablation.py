@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.analysis.campaign import Campaign, unified_diff_of
-from evolve.analysis.verdict import gains
+from evolve.analysis.verdict import leads
 from evolve.core.errors import BadEdit, Fault, UsageError
 from evolve.core.records import MAIN, SEED, Purpose, StageSpec, source_of
 from evolve.edits import fingerprint
@@ -73,14 +73,14 @@ class Ablation:
                 "file": change.file,
                 "line": change.new.start + 1,
                 "diff": self.differences.show(change),
-                "worth": self.study.figure(worth[change]),
+                "worth": self.study.gain_figure(worth[change]),
                 "kept": change in kept,
             }
             for change in changes
         ]
         return {
             "best": self.winner.id,
-            "gain": self.study.figure(whole_gains),
+            "gain": self.study.gain_figure(whole_gains),
             "changes": rows,
             "smallest": smallest,
         }
@@ -130,7 +130,7 @@ class Ablation:
         return {
             "diff": diff,
             "source": source_of(files),
-            "gain": self.study.figure(fresh_gains),
+            "gain": self.study.gain_figure(fresh_gains),
             "path": str(self.store.folder / "ablation" / DIFF_FILE),
         }
 
@@ -143,7 +143,7 @@ class Ablation:
         study = self.study
         used = study.repeats if study.spec.needs_confirmation else 0
         await study.measure([SEED, program], used + study.repeats)
-        return gains(study.scores(program)[used:], study.scores(SEED)[used:], study.spec.sign)
+        return leads(study.scores(program)[used:], study.scores(SEED)[used:], study.spec)
 
     def _diff_from_seed(self, files: Mapping[str, str]) -> str:
         if list(files) == [MAIN]:
@@ -184,9 +184,9 @@ class Ablation:
         scores = self.study.scores(program)[: self.study.repeats]
         if noise.unreliable(scores):
             return []
-        return gains(self.study.scores(self.winner.id), scores, self.study.spec.sign)
+        return leads(self.study.scores(self.winner.id), scores, self.study.spec)
 
 
-def _mean_worth(leads: list[float]) -> float:
+def _mean_worth(differences: list[float]) -> float:
     """Return what a change is worth. One that the program cannot do without is worth more than any other."""
-    return statistics.fmean(leads) if leads else math.inf
+    return statistics.fmean(differences) if differences else math.inf

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.analysis.spending import Spending, programs_to_revalidate
-from evolve.analysis.verdict import gains
+from evolve.analysis.verdict import leads
 from evolve.core.errors import UsageError
 from evolve.core.records import SEED, Purpose
 from evolve.search.control import Control
@@ -33,7 +33,7 @@ async def revalidate(
         rows = []
         for find in finds:
             scores = study.scores(find.program)
-            gain = study.figure(gains(scores, seed_scores, study.spec.sign))
+            gain = study.gain_figure(leads(scores, seed_scores, study.spec))
             if gain and find.program == SEED:
                 gain |= {"low": 0.0, "high": 0.0}  # The seed gains nothing over itself, however noisy it is.
             rows.append(

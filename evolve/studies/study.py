@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from evolve import models
+from evolve.analysis.verdict import as_gain
 from evolve.core.errors import UsageError
 from evolve.core.records import Purpose, Spec
 from evolve.core.settings import Settings
@@ -79,7 +80,7 @@ class Study:
         return self.store.sample(program, self.purpose, ROUND, scorer or self.spec.confirming_scorer)
 
     def figure(self, values: Sequence[float | None]) -> dict[str, float] | None:
-        """Return the mean of these scores or gains, with its interval. An exact one has equal bounds."""
+        """Return the mean of these scores or leads, with its interval. An exact one has equal bounds."""
         known = [value for value in values if value is not None]
         if not known:
             return None
@@ -87,6 +88,13 @@ class Study:
         if is_exact or len(known) == 1:
             return {"mean": known[0], "low": known[0], "high": known[0], "n": len(known)}
         return asdict(interval(known))
+
+    def gain_figure(self, leads: Sequence[float]) -> dict[str, float] | None:
+        """Return the gain that some `verdict.leads` show, with its interval."""
+        found = self.figure(leads)
+        if found is None:
+            return None
+        return found | {name: as_gain(found[name], self.spec) for name in ("mean", "low", "high")}
 
 
 @asynccontextmanager
