@@ -87,6 +87,8 @@ def test_a_campaign_screens_shows_only_practice_failures_and_reports_on_the_hold
 
 def test_a_prompt_that_won_by_luck_has_no_confirmed_gain(data):
     def guess(prompt, seed):
+        if "Guess" not in prompt.system:
+            return "red"
         return COLOURS[zlib.crc32(f"{prompt.system}{prompt.user}".encode()) % 3]
 
     campaign, _ = optimise(data, guess, [f"Guess number {number}." for number in range(8)])
@@ -158,9 +160,18 @@ def test_no_input_is_in_two_parts_whatever_its_spelling_and_the_order_of_rows(nu
         return [{text.split()[1] for text in inputs_of(part)} for part in vars(split).values()]
 
     shown, validation, holdout = parts(rows)
-    assert len(shown) + len(validation) + len(holdout) == len(set(numbers))
+    assert not (shown & validation or shown & holdout or validation & holdout)
+    assert len(shown) >= len(set(numbers)) // 3
     assert len(validation) == len(holdout) == min(most, len(set(numbers)) // 3)
     assert parts(rows[::-1]) == [shown, validation, holdout]
+
+
+@pytest.mark.parametrize("answers", [3, 300], ids=["classes", "all different"])
+def test_what_was_shown_is_not_held_out_after_the_file_is_edited(answers):
+    rows = [Row("", f"thing {n}", (str(n % answers),)) for n in range(300)]
+    shown = inputs_of(deal(examples_of(rows[:150]), 10, 0).shown)
+    for edited in (rows, rows[40:150], rows[100:]):
+        assert not shown & inputs_of(deal(examples_of(edited), 100, 0).holdout)
 
 
 @pytest.mark.parametrize(

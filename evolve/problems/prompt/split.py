@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from random import Random
 
 from evolve.problems.prompt.matching import plain
@@ -40,19 +41,25 @@ def examples_of(rows: Iterable[Row]) -> list[Example]:
 
 
 def deal(examples: list[Example], most_scored: int, random_seed: int) -> Split:
-    """Give validation and the holdout a third each, but at most `most_scored` examples, and show the rest."""
-    order = _evenly_shuffled(examples, Random(random_seed))
-    size = min(most_scored, len(order) // 3)
-    return Split(shown=order[2 * size :], validation=order[size : 2 * size], holdout=order[:size])
+    """Give each part a third of the examples, of which the two scored parts use at most `most_scored`.
+
+    An example keeps about the same place in the order when others are added or removed. Validation lies
+    between the other parts, so after the file has been edited, what was shown is still not held out.
+    """
+    order = _evenly_shuffled(examples, random_seed)
+    third = len(order) // 3
+    size = min(most_scored, third)
+    return Split(shown=order[2 * third :], validation=order[third : third + size], holdout=order[:size])
 
 
-def _evenly_shuffled(examples: list[Example], rng: Random) -> list[Example]:
+def _evenly_shuffled(examples: list[Example], random_seed: int) -> list[Example]:
     """Return the examples in a random order, of which any stretch has its share of each common answer."""
-    by_answer: defaultdict[str, list[Example]] = defaultdict(list)
+    by_answer: defaultdict[str, list[tuple[float, Example]]] = defaultdict(list)
     for example in examples:
-        by_answer[min(plain(row.answers[0]) for row in example)].append(example)
+        draw = Random(f"{random_seed} {plain(example[0].input)}").random()
+        by_answer[min(plain(row.answers[0]) for row in example)].append((draw, example))
     placed = []
     for alike in by_answer.values():
-        rng.shuffle(alike)
-        placed += [((rank + rng.random()) / len(alike), example) for rank, example in enumerate(alike)]
-    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
+        alike.sort(key=itemgetter(0))
+        placed += [((rank + draw) / len(alike), example) for rank, (draw, example) in enumerate(alike)]
+    return [example for _, example in sorted(placed, key=itemgetter(0))]
