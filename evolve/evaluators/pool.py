@@ -6,7 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -35,11 +35,14 @@ from evolve.evaluators.messages import (
 )
 from evolve.evaluators.replay import ReplayingAsker
 from evolve.evaluators.scheduler import Scheduler
-from evolve.evaluators.worker import ScorerDied, Worker
+from evolve.evaluators.starter import StarterDied
+from evolve.evaluators.worker import ScorerDied, Starters, Worker
 from evolve.tasks.discovery import Origin, format_of
 
 GRACE_SECONDS = 2.0  # A scorer that is stuck in compiled code is killed this long after its timeout.
 EXAMINING_SECONDS = 600.0  # An exact check or a plot may take at least this long.
+STARTS_PER_CORE = 2  # This many workers start at once.
+LONGEST_TURN_SECONDS = 1.0  # A worker that takes longer to start may be waiting, so it holds up no other.
 TRIES = 2  # If a scorer process dies once, that may have had nothing to do with the program.
 
 # A listener is given the digests of files by name. A digest of None marks a file that the scorer writes.
@@ -136,6 +139,8 @@ class Pool:
         self._workers: set[Worker] = set()
         # A process can never change its GPUs, so each worker serves one set of them.
         self._idle: defaultdict[tuple[Gpu, ...], list[Worker]] = defaultdict(list)
+        self._starters: dict[tuple[Gpu, ...], Starters] = {}
+        self._turns_to_start = asyncio.Semaphore(STARTS_PER_CORE * cores())
         self._listeners: list[Listener] = []
 
     async def __aenter__(self) -> "Pool":
@@ -151,6 +156,7 @@ class Pool:
         return self
 
     async def __aexit__(self, *error: object) -> None:
+        self._release_starters()
         await asyncio.gather(*[self._retire(worker) for worker in self._workers])
 
     @contextmanager
@@ -185,6 +191,7 @@ class Pool:
         return await self._run(step, Examine(what, artifacts))
 
     async def renew(self) -> None:
+        self._release_starters()  # The forks of one starter have their objects at the same addresses.
         retiring: list[Worker] = []
         for idle in self._idle.values():
             retiring += idle
@@ -206,7 +213,7 @@ class Pool:
             for _ in range(TRIES):
                 if replaying_asker:
                     replaying_asker.begin_run()
-                worker = idle.pop() if idle else await self._start_worker(gpus)
+                worker = idle.pop() if idle else await self._start_worker_in_turn(gpus)
                 started = time.perf_counter()
                 try:
                     answer = await _converse(worker, request, step.timeout + GRACE_SECONDS, replaying_asker)
@@ -230,21 +237,47 @@ class Pool:
                 return answer.evaluation
         return _scorer_died(last_output, seconds)
 
+    async def _start_worker_in_turn(self, gpus: tuple[Gpu, ...]) -> Worker:
+        """Wait for a turn, and then start a worker, unless one has become idle by then.
+
+        If hundreds started at once, they would share the cores, and none would be ready before the last.
+        """
+        await self._turns_to_start.acquire()
+        with ExitStack() as turn:
+            turn.callback(self._turns_to_start.release)
+            timer = asyncio.get_running_loop().call_later(LONGEST_TURN_SECONDS, turn.close)
+            turn.callback(timer.cancel)
+            idle = self._idle[gpus]
+            return idle.pop() if idle else await self._start_worker(gpus)
+
     async def _start_worker(self, gpus: tuple[Gpu, ...]) -> Worker:
         """Start a worker on these GPUs, and return it once it has loaded the problem."""
         await self._check_code_unchanged()
-        worker = Worker(self._cwd, self._threads_per_worker, [gpu.uuid for gpu in gpus])
-        self._workers.add(worker)
         request = replace(self._load_request, gpu_count=len(gpus), device_files=devices.files(gpus))
         try:
+            worker = await self._starters_for(gpus).start_worker()
+            self._workers.add(worker)
             answer = await worker.ask(request)
-        except ScorerDied as death:
+        except (StarterDied, ScorerDied) as death:
             raise Fault(f"The scorer's process died while it loaded the problem.\n{death}".strip()) from None
         if isinstance(answer, LoadFailed):
             raise UsageError(answer.reason) if answer.is_usage_error else Fault(answer.reason)
         assert isinstance(answer, ProblemLoaded)
         await self._learn_problem(answer)
         return worker
+
+    def _starters_for(self, gpus: tuple[Gpu, ...]) -> Starters:
+        """Return the starters of the workers on these GPUs, and start them if they are not running."""
+        if gpus in self._starters and not self._starters[gpus].are_alive():
+            self._starters.pop(gpus).release()
+        if gpus not in self._starters:
+            self._starters[gpus] = Starters(self._cwd, self._threads_per_worker, [gpu.uuid for gpu in gpus])
+        return self._starters[gpus]
+
+    def _release_starters(self) -> None:
+        while self._starters:
+            _, starters = self._starters.popitem()
+            starters.release()
 
     async def _check_code_unchanged(self) -> None:
         """Refuse to go on if the problem's code has changed, since a new scorer would read the new code."""
@@ -271,7 +304,7 @@ class Pool:
     async def _retire(self, worker: Worker) -> None:
         if worker in self._workers:
             self._workers.remove(worker)
-            await worker.close()
+            await worker.close(self._worker_count)
 
     async def _add_dependencies(self, used: UsedFiles) -> None:
         """Take a digest of each file that is read for the first time, and tell the listeners what is new.

@@ -19,10 +19,12 @@ class FileTracker:
     def __init__(self) -> None:
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._reported: set[str] = set()
         self._module_count = len(sys.modules)
         engine = Path(__file__).parents[1]
         self._libraries = [folder.resolve() for folder in (*libraries(), engine)]
+        # The hundreds of modules that evolve has imported would be slow to examine, and none would count.
+        library_prefixes = tuple(f"{folder}{os.sep}" for folder in self._libraries)
+        self._reported = {file for file in _module_files() if file.startswith(library_prefixes)}
         system_folders = (*_SYSTEM_FOLDERS, tempfile.gettempdir())
         self._system_folders = [Path(folder).expanduser().resolve() for folder in system_folders]
         sys.addaudithook(self._audit)
@@ -86,9 +88,7 @@ class FileTracker:
         if len(sys.modules) == self._module_count:
             return set()
         self._module_count = len(sys.modules)
-        modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
-        files = [vars(module).get("__file__") for module in modules]
-        return {file for file in files if isinstance(file, str) and os.path.isabs(file)}
+        return _module_files()
 
     def _counts(self, path: Path, own: list[Path], is_code: bool) -> bool:
         """Return whether the file is one that scores are taken to depend on.
@@ -103,6 +103,12 @@ class FileTracker:
             if folder in self._system_folders and not is_code:
                 return False
         return True
+
+
+def _module_files() -> set[str]:
+    modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
+    files = [vars(module).get("__file__") for module in modules]
+    return {file for file in files if isinstance(file, str) and os.path.isabs(file)}
 
 
 def _absolute(file: Any) -> str:

@@ -3,18 +3,16 @@
 import asyncio
 import os
 import re
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from evolve.core.text import KEY_VARIABLES
 from evolve.evaluators import messages, wire
 from evolve.evaluators.messages import Message
+from evolve.evaluators.starter import Starter, last_output
 
 # A candidate inherits only the variables whose names match this.
 _FOR_CANDIDATES = re.compile(
@@ -24,68 +22,68 @@ _FOR_CANDIDATES = re.compile(
 )
 _PROVIDER_KEY = re.compile(r".*API_?KEY|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN)|ANTHROPIC_AUTH_TOKEN")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
-# This imports the engine's own copy of evolve, even if it is not installed, and then restores `sys.path`.
-_START = (
-    "import sys; sys.path.insert(0, sys.argv.pop()); import evolve; del sys.path[0]; "
-    "from {module} import main; main(*{descriptors})"
-)
-_NEW_GROUP = 0
 _CHUNK = 2**20  # This many bytes are read from the scorer's socket at a time.
-_LAST_OUTPUT_BYTES = 4000
-# The fork server is given five seconds to clean up before it is killed.
-_EXIT_CHECKS = 500
-_EXIT_CHECK_SECONDS = 0.01
+# A fork server is given this long to clean up before it is killed, and longer if others may be doing so too.
+_CLEANING_SECONDS = 5
+_CLEANING_SECONDS_PER_WORKER = 0.2
 
 
 class ScorerDied(Exception):
     """The scorer process has died. The message is the last of what it printed."""
 
 
+class Starters:
+    """The two starters from which workers with the same GPUs are forked."""
+
+    def __init__(self, folder: Path, threads: int, gpus: Sequence[str] = ()) -> None:
+        """The scorers will run in `folder`, and `gpus` has the UUIDs of the GPUs to use."""
+        self._scorers = Starter("evolve.evaluators.scorer", _scorer_environment(threads, gpus), folder)
+        self._fork_servers = Starter(
+            "evolve.evaluators.sandbox.fork_server", _candidate_environment(threads, gpus), Path("/")
+        )
+
+    def are_alive(self) -> bool:
+        return self._scorers.is_alive() and self._fork_servers.is_alive()
+
+    async def start_worker(self) -> "Worker":
+        """Return a new worker, which has not loaded a problem yet. This may raise StarterDied."""
+        with ExitStack() as stack:
+            for starter in (self._scorers, self._fork_servers):
+                starter.hold()
+                stack.callback(starter.release)
+            await self._scorers.wait_until_ready()
+            await self._fork_servers.wait_until_ready()
+            return Worker(self._scorers, self._fork_servers)
+
+    def release(self) -> None:
+        """Have both starters end, as soon as all of their workers have."""
+        self._scorers.release()
+        self._fork_servers.release()
+
+
 class Worker:
     """The engine's handle on a scorer process and its fork server. It makes one evaluation at a time."""
 
-    def __init__(self, folder: Path, threads: int, gpus: Sequence[str] = ()) -> None:
-        """Start both processes. The scorer runs in `folder`, and `gpus` has the UUIDs of the GPUs to use."""
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._socket, scorer_to_engine = socket.socketpair()
-        self._socket.setblocking(False)
-        scorer_to_fork_server, fork_server_to_scorer = socket.socketpair()
-        # Only the engine holds this pipe open, so the fork server sees it close when the engine has gone.
-        fork_servers_lifeline, self._lifeline = os.pipe()
-        # Their own process group keeps Ctrl-C from them, and lets the fork server end the scorer.
-        with scorer_to_engine, scorer_to_fork_server, fork_server_to_scorer:
-            self._fork_server = self._spawn(
-                "evolve.evaluators.sandbox.fork_server",
-                descriptors=(fork_server_to_scorer.fileno(), fork_servers_lifeline),
-                environment=_candidate_environment(threads, gpus),
-                folder=Path("/"),
-                group=_NEW_GROUP,
-            )
-            self._scorer = self._spawn(
-                "evolve.evaluators.scorer",
-                descriptors=(scorer_to_engine.fileno(), scorer_to_fork_server.fileno()),
-                environment=_scorer_environment(threads, gpus),
-                folder=folder,
-                group=self._fork_server.pid,
-            )
-        os.close(fork_servers_lifeline)
-
-    def _spawn(
-        self, module: str, descriptors: tuple[int, int], environment: dict[str, str], folder: Path, group: int
-    ) -> subprocess.Popen[bytes]:
-        """Start a Python process that inherits the descriptors, and calls the module's `main` with them."""
-        code = _START.format(module=module, descriptors=descriptors)
-        folder_above_package = Path(__file__).parents[2]
-        return subprocess.Popen(
-            [sys.executable, "-P", "-c", code, str(folder_above_package)],
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            env=environment,
-            cwd=folder,
-            pass_fds=descriptors,
-            process_group=group,
-        )
+    def __init__(self, scorers: Starter, fork_servers: Starter) -> None:
+        """Start both processes."""
+        with ExitStack() as undo:
+            self._log = undo.enter_context(tempfile.TemporaryFile("a+b"))
+            self._socket, scorer_to_engine = socket.socketpair()
+            undo.enter_context(self._socket)
+            self._socket.setblocking(False)
+            scorer_to_fork_server, fork_server_to_scorer = socket.socketpair()
+            # Only the engine holds one end, so the fork server sees it close when the engine has gone.
+            self._lifeline, fork_servers_lifeline = socket.socketpair()
+            undo.enter_context(self._lifeline)
+            self._lifeline.setblocking(False)
+            # Their own process group keeps Ctrl-C from them, and lets the fork server end the scorer.
+            with scorer_to_engine, scorer_to_fork_server, fork_server_to_scorer, fork_servers_lifeline:
+                descriptors = (fork_server_to_scorer.fileno(), fork_servers_lifeline.fileno())
+                self._fork_server = fork_servers.fork(descriptors, self._log)
+                undo.callback(self._fork_server.end)
+                descriptors = (scorer_to_engine.fileno(), scorer_to_fork_server.fileno())
+                self._scorer = scorers.fork(descriptors, self._log, group=self._fork_server.pid)
+            undo.pop_all()
 
     async def ask(self, message: Message) -> Message:
         """Send the scorer a message and return its answer. Raise ScorerDied if it dies first."""
@@ -94,7 +92,7 @@ class Worker:
             [length] = wire.HEADER.unpack(await self._receive_exactly(wire.HEADER.size))
             return messages.decode(await self._receive_exactly(length))
         except (EOFError, ConnectionError):
-            raise ScorerDied(self._last_output()) from None
+            raise ScorerDied(last_output(self._log)) from None
 
     async def _receive_exactly(self, count: int) -> bytearray:
         loop = asyncio.get_running_loop()
@@ -106,31 +104,21 @@ class Worker:
             data += part
         return data
 
-    def _last_output(self) -> str:
-        log = self._log.fileno()
-        start = max(0, os.fstat(log).st_size - _LAST_OUTPUT_BYTES)
-        return os.pread(log, _LAST_OUTPUT_BYTES, start).decode(errors="replace").strip()
-
-    async def close(self) -> None:
+    async def close(self, workers_in_pool: int) -> None:
         """Tell the fork server to clean up and exit, and then kill whatever is left of both processes."""
-        with suppress(OSError):
-            # To close the pipe may not be enough, since a fork of the engine may hold it open too.
-            os.write(self._lifeline, b"!")
-        os.close(self._lifeline)
+        seconds = _CLEANING_SECONDS + _CLEANING_SECONDS_PER_WORKER * workers_in_pool
         self._socket.close()
         self._log.close()
         try:
-            for _ in range(_EXIT_CHECKS):
-                if self._fork_server.poll() is not None:
-                    break
-                await asyncio.sleep(_EXIT_CHECK_SECONDS)
+            with suppress(OSError):  # This includes TimeoutError.
+                # To close the lifeline may not be enough, since a fork of the engine may hold it open too.
+                self._lifeline.send(b"!")
+                async with asyncio.timeout(seconds):
+                    await asyncio.get_running_loop().sock_recv(self._lifeline, 1)  # It closes at the exit.
         finally:
-            # The scorer has not been reaped yet, so the group's id cannot have passed to a stranger.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._fork_server.pid, signal.SIGKILL)
-            self._scorer.kill()
-            self._fork_server.wait()
-            self._scorer.wait()
+            self._lifeline.close()
+            self._fork_server.end()
+            self._scorer.end()
 
 
 def environment_without_keys() -> dict[str, str]:

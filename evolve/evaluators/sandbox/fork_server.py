@@ -1,14 +1,14 @@
 """The fork server: a process that has the heavy imports loaded, and from which every candidate is forked.
 
 It never sees a key, a scorer, a program or an input, so no candidate finds any of them in its memory.
-Each worker has these processes, and each is a descendant of the one above it:
+Each worker has these processes. The first is forked from a starter, and each other from the one above it:
 
     keeper          stays outside the namespaces, and cleans up once the engine has gone
       fork server   builds the sandbox, imports the preloaded modules, and opens lanes
         lane        starts one candidate at a time and watches it (lane.py)
           candidate is confined, and answers calls (call_server.py) or becomes a command (launcher.py)
 
-The lifeline is a pipe that only the engine holds open, so it becomes readable when the engine ends.
+The lifeline is a socket whose other end only the engine holds, so it becomes readable when the engine ends.
 """
 
 import gc
@@ -31,6 +31,11 @@ from evolve.evaluators.sandbox import fixtures, libc, namespaces, processes, scr
 from evolve.evaluators.sandbox.enclosure import FIXTURES_FOLDER, LINUX, Plan, Sandbox
 from evolve.evaluators.sandbox.lane import open_lane
 
+# This import runs ldconfig three times. Here it is made once, in the starter, for all the workers.
+with suppress(ImportError, RuntimeError, OSError):  # This machine has no libseccomp.
+    importlib.import_module("pyseccomp")
+
+_SECONDS_TO_END = 1.0
 _CANNOT_ISOLATE = 78  # The exit status by which a fork server says that namespaces do not work here.
 
 
@@ -82,11 +87,17 @@ def _run_fork_server(scorer: socket.socket, lifeline: int, home: Path) -> None:
 
 
 def _supervise(work: Callable[[], None], lifeline: int) -> int:
-    """Run `work` in a child and return its exit status. Raise EOFError as soon as the engine has gone."""
+    """Run `work` in a child and return its exit status. Raise EOFError once the engine has gone."""
     child_ended, held_by_child = os.pipe()
     pid = processes.fork(work)
     os.close(held_by_child)
-    processes.wait_until_readable(child_ended, lifeline)
+    try:
+        processes.wait_until_readable(child_ended, lifeline)
+    except EOFError:
+        # The child watches the lifeline too. If it ends by itself, no search for descendants is needed.
+        if select.select([child_ended], [], [], _SECONDS_TO_END)[0]:
+            processes.wait_for_exit(pid)
+        raise
     return processes.wait_for_exit(pid)
 
 
@@ -101,9 +112,11 @@ def _run_in_namespaces(work: Callable[[], None]) -> None:
 
 
 def _end_descendants() -> None:
-    while descendants := processes.descendants():
-        processes.kill(descendants)
-        with suppress(ChildProcessError):
+    """Kill all that is left below this process. To list it means reading every process of the machine."""
+    with suppress(ChildProcessError):  # There is no child, and so no other descendant.
+        while True:
+            os.waitpid(-1, os.WNOHANG)
+            processes.kill(processes.descendants())
             os.wait()
 
 
