@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evolve.core.records import Purpose
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.core.text import clip, dollars, duration, mean_with_interval, number
 
 Data = dict[str, Any]
@@ -144,7 +145,7 @@ def cost(summary: Data) -> Iterator[str]:
 
 def verdict(summary: Data) -> Iterator[str]:
     """Yield the sentences that say whether there is a gain. The first is the headline, so doubts go first."""
-    for reason in summary["tampering"]:
+    for reason in summary["tampering"] or ():
         yield f"Open to tampering: {reason}"
     judges = summary["judged"]
     if judges:
@@ -156,7 +157,10 @@ def verdict(summary: Data) -> Iterator[str]:
             yield "They are unconfirmed. Add --confirm-judge NAME to have a second judge score the winner."
             return
         yield f"The confirmed figures are from {judges['confirm_judge']}, which took no part in the search."
-    if summary["exact"]:
+    if DOES_NOT_WORK in summary["seed"]["metrics"]:
+        outcome = "no child has repaired it" if _seed_is_best(summary) else "the best program works"
+        yield f"The seed fails, and {outcome}."
+    elif summary["exact"]:
         yield from _exact_verdict(summary)
     else:
         yield from _noisy_verdict(summary)
@@ -166,6 +170,9 @@ def _exact_verdict(summary: Data) -> Iterator[str]:
     gain = summary["gain"]["mean"]
     if gain <= 0:
         yield "No program beat the seed."
+        return
+    if summary["tampering"]:
+        yield f"No gain is confirmed: the best program's score is {number(gain)} better, but could be faked."
         return
     yield f"The best program beats the seed by {number(gain)}."
     if summary["untested"]:
@@ -211,6 +218,8 @@ def _measured_gain(summary: Data) -> str:
         return "No gain is confirmed: no program did better than the seed on fresh measurements."
     gain = summary["gain"]
     figure = f"{gain['mean']:.4g} (95% interval {gain['low']:.4g} to {gain['high']:.4g})"
+    if gain["low"] > 0 and summary["tampering"]:
+        return f"No gain is confirmed: the gain is {figure}, but the scores could be faked."
     if gain["low"] > 0:
         return f"Confirmed gain: {figure}."
     why = "could be zero" if gain["high"] >= 0 else "shows a loss"

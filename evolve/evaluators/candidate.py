@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from evolve.evaluators.confined import (
     Withheld,
 )
 from evolve.evaluators.handles import ABSENT, Function, Reference
-from evolve.evaluators.sandbox.protocol import CANDIDATE, PROGRAM
+from evolve.evaluators.sandbox.protocol import CANDIDATE, LINKED, PROGRAM
 from evolve.evaluators.seed_objects import SeedObjects
 
 _MAX_ERROR = 4000  # A candidate's traceback is clipped to this many characters.
@@ -61,8 +61,18 @@ def process_of(candidate: Any) -> "CandidateProcess":
 class CandidateProcess(ConfinedCode):
     """The scorer's handle on the sandbox in which a candidate runs. Whatever comes from there is checked."""
 
-    def __init__(self, setup: EvaluationSetup, files: Mapping[str, str], main: str) -> None:
+    def __init__(
+        self,
+        setup: EvaluationSetup,
+        files: Mapping[str, str],
+        main: str,
+        link: socket.socket | None = None,
+        withheld: Sequence[str] = (),
+    ) -> None:
+        """A candidate with a `link` gets that socket too, and cannot read the granted paths in `withheld`."""
         super().__init__(setup)
+        self._link = link
+        self._withheld = withheld
         self._files = files
         self._main = main
         self._lane: socket.socket | None = None  # This is set only while the candidate lives.
@@ -103,7 +113,12 @@ class CandidateProcess(ConfinedCode):
         self._connection, their_connection = socket.socketpair()
         self._output_pipe, their_pipe = os.pipe()
         with their_connection:
-            socket.send_fds(lane, [CANDIDATE], [their_connection.fileno(), their_pipe])
+            descriptors = [their_connection.fileno(), their_pipe]
+            if self._link:
+                socket.send_fds(lane, [LINKED], [*descriptors, self._link.fileno()])
+                wire.send(lane, list(self._withheld))
+            else:
+                socket.send_fds(lane, [CANDIDATE], descriptors)
         os.close(their_pipe)
         wire.send(lane, self.setup.seconds_left())
         self._poll = select.poll()

@@ -91,6 +91,11 @@ def wants_context(score: Scorer) -> bool:
     return is_positional and (third.default is third.empty or third.name == "context")
 
 
+def restart_timer(seconds: float) -> None:
+    """Have the scorer that is running interrupted once this many seconds have passed."""
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER_SECONDS), _REPEAT_SECONDS)
+
+
 @contextmanager
 def _time_limit(seconds: float, lanes: LanePool) -> Iterator[None]:
     """Interrupt a scorer that is itself too slow, again and again in case it catches everything."""
@@ -100,7 +105,7 @@ def _time_limit(seconds: float, lanes: LanePool) -> Iterator[None]:
             raise _OutOfTime
 
     signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER_SECONDS), _REPEAT_SECONDS)
+    restart_timer(seconds)
     try:
         yield
     finally:

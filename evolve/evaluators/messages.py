@@ -13,7 +13,7 @@ The classes do without `eq` and `repr`, since to generate those would slow the s
 
 import socket
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 from evolve.core.records import CallPurpose, Evaluation, Prompt, Spec
@@ -81,6 +81,7 @@ class ProblemLoaded(Message):
     hidden: Sequence[str]  # The problem itself hides these paths.
     used: UsedFiles
     layout: Layout
+    has_survey: bool
 
     def to_data(self) -> dict[str, Any]:
         return vars(self) | {
@@ -114,6 +115,7 @@ class Evaluate(Message):
     scorer: str  # This is "score", "confirm", "holdout", "stage 1" and so on.
     stream: list[int]
     timeout: float
+    findings: Mapping[str, Any] = field(default_factory=dict)  # These are from the problem's survey, if any.
 
 
 @dataclass(eq=False, repr=False)

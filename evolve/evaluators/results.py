@@ -10,6 +10,7 @@ from typing import Any
 from evolve.core.errors import ModelError
 from evolve.core.problem import Crashed, Invalid
 from evolve.core.records import Evaluation
+from evolve.core.surveys import Filtered
 from evolve.core.text import clip
 from evolve.evaluators.confined import Withheld
 
@@ -37,8 +38,8 @@ def returned(value: Any) -> Evaluation:
         score,
         metrics=_finite_numbers("the metric", metrics),
         tests=_finite_numbers("the test", tests),
-        artifacts={str(name): _as_bytes(content) for name, content in artifacts.items()},
-        feedback=None if feedback is None else clip(str(feedback), MAX_TEXT),
+        artifacts={_storable(name): _as_bytes(content) for name, content in artifacts.items()},
+        feedback=None if feedback is None else clip(_storable(feedback), MAX_TEXT),
     )
 
 
@@ -57,12 +58,17 @@ def _pop_mapping(fields: dict[str, Any], key: str) -> Any:
     return fields.pop(key) if isinstance(fields.get(key), Mapping) else {}
 
 
+def _storable(value: Any) -> str:
+    """Return the value as text that can be stored. A byte that was not decoded is written as an escape."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 def _as_bytes(content: Any) -> bytes:
-    return content.encode() if isinstance(content, str) else bytes(memoryview(content))
+    return _storable(content).encode() if isinstance(content, str) else bytes(memoryview(content))
 
 
 def _finite_numbers(label: str, values: Mapping[Any, Any]) -> dict[str, float | None]:
-    return {str(name): _finite_number(f"{label} {name}", value) for name, value in values.items()}
+    return {_storable(name): _finite_number(f"{label} {name}", value) for name, value in values.items()}
 
 
 def _finite_number(label: str, value: Any) -> float | None:
@@ -82,14 +88,14 @@ def _finite_number(label: str, value: Any) -> float | None:
 def raised(error: BaseException, private: bool) -> Evaluation:
     """Return the evaluation for an exception that a scorer raised. `private` is true in a private stage."""
     if isinstance(error, Invalid):
-        reason = clip(str(error), MAX_TEXT) or "The scorer gave no reason."
-        return Evaluation("invalid", error=reason, hint=reason)
+        reason = clip(_storable(error), MAX_TEXT) or "The scorer gave no reason."
+        return Evaluation("filtered" if isinstance(error, Filtered) else "invalid", error=reason, hint=reason)
     if isinstance(error, ModelError):  # A judge's failure says nothing about the program.
         return Evaluation("model_error", error=clip(str(error), MAX_TEXT))
     if isinstance(error, Withheld):
         return Evaluation("crashed", error=error.error, hint=str(error))
     if isinstance(error, Crashed):
-        return Evaluation("crashed", error=str(error), hint=str(error))
+        return Evaluation("crashed", error=_storable(error), hint=_storable(error))
     # The model sees none of the scorer's code and, in a private stage, nothing that the candidate wrote.
     summary = type(error).__name__
     if not private:

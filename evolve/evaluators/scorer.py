@@ -15,7 +15,9 @@ from pathlib import Path
 
 import evolve
 from evolve.core.errors import Fault, UsageError
+from evolve.core.problem import Scorer
 from evolve.core.records import Evaluation
+from evolve.core.surveys import SURVEY, SurveyedProblem
 from evolve.core.text import clip
 from evolve.evaluators import cuda, messages, results, wire
 from evolve.evaluators.confined import KEPT_OUTPUT, EvaluationSetup
@@ -37,7 +39,9 @@ from evolve.evaluators.messages import (
 )
 from evolve.evaluators.model_channel import ModelChannel
 from evolve.evaluators.seed_objects import SeedObjects
+from evolve.evaluators.surveying import survey
 
+_STAND_IN_MODULES = tuple(f"evolve.evaluators.stand_in.{name}" for name in ("hooks", "host", "namespace"))
 _STDOUT = 1
 _MAX_OUTPUT_READ = 2**20  # No more than this many bytes are read from the end of what the scorer printed.
 
@@ -87,14 +91,18 @@ class ScorerProcess:
     def introduce(self) -> ProblemLoaded:
         """Return all that the engine needs to know of the problem."""
         loaded = self._loaded
+        has_survey = isinstance(loaded.problem, SurveyedProblem)
+        # A peer's evaluator may lie in a folder within its task's.
+        folder = loaded.file.parent if loaded.file and not has_survey else loaded.problem.folder.resolve()
         return ProblemLoaded(
             spec=describe(loaded),
             guards=self._guards,
-            folder=str(loaded.file.parent if loaded.file else loaded.problem.folder.resolve()),
+            folder=str(folder),
             seed_path=str(loaded.seed_path),
             hidden=[str(loaded.problem.folder / path) for path in loaded.problem.hidden],
             used=loaded.dependencies(),
             layout=loaded.layout(),
+            has_survey=has_survey,
         )
 
     def answer(self, request: Message) -> Evaluated:
@@ -112,14 +120,19 @@ class ScorerProcess:
 
     def _evaluate(self, request: Evaluate) -> Evaluation:
         """Run one of the problem's scorers on a program."""
+        problem = self._loaded.problem
+        if request.scorer == SURVEY and isinstance(problem, SurveyedProblem):
+            return survey(problem, request, self._run)
+        score, is_private = self._loaded.scorer_named(request.scorer)
+        return self._run(score, request, is_private)
+
+    def _run(self, score: Scorer, request: Evaluate, is_private: bool = False) -> Evaluation:
         loaded = self._loaded
-        score, is_private = loaded.scorer_named(request.scorer)
         rng_seed, candidate_seed = seed_generators(request.stream)
         setup = EvaluationSetup(self._lanes, loaded.limits, request.timeout, is_private, candidate_seed)
         setup.seed_objects = self._seed_objects
         setup.original = loaded.original
-        folder = loaded.problem.folder
-        context = ScorerContext(setup, request.files, folder, self._gpu_count, self._model_channel)
+        context = self._new_context(setup, request)
         if loaded.repository:
             setup.importable = loaded.repository.importable
             setup.package = loaded.repository.package
@@ -134,6 +147,15 @@ class ScorerProcess:
         if setup.lender.descriptors or cuda.in_use():
             gc.collect()  # An exception's frames may still hold large buffers.
         return evaluation
+
+    def _new_context(self, setup: EvaluationSetup, request: Evaluate) -> ScorerContext:
+        problem = self._loaded.problem
+        arguments = (setup, request.files, problem.folder, self._gpu_count, self._model_channel)
+        if not isinstance(problem, SurveyedProblem):
+            return ScorerContext(*arguments)
+        from evolve.evaluators.stand_in.apart import ApartContext
+
+        return ApartContext(*arguments, findings=request.findings, stream=request.stream)
 
     def _examine(self, request: Examine) -> Evaluation:
         started = time.monotonic()
@@ -161,6 +183,7 @@ def _set_up_fork_server(fork_server: socket.socket, loaded: LoadedProblem, reque
         "fixed": loaded.fixed_files,
         "tools": may_run_commands,
         "toolchain": [str(path) for path in toolchain],
+        "own_modules": list(_STAND_IN_MODULES) if isinstance(problem, SurveyedProblem) else [],
         "without": list(request.without),
         "devices": list(request.device_files),
     }

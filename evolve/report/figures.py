@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evolve.analysis import wording
 from evolve.analysis.wording import Data
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.core.text import dollars, duration, number
 
 
@@ -73,6 +74,10 @@ def gain(summary: Data) -> Tile:
     title = "Gain, judged" if summary["judged"] else "Gain"
     if found is None:
         return Tile(title, "unconfirmed", "")
+    if DOES_NOT_WORK in summary["seed"]["metrics"]:
+        return Tile(title, "unknown", "the seed fails")
+    if summary["tampering"] and found["low"] > 0:
+        return Tile(title, "unconfirmed", f"{found['mean']:+.4g}, if the scores are honest")
     if summary["exact"]:
         if not found["mean"]:
             return Tile(title, "none", "")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from evolve.core.errors import BadEdit, Fault
 from evolve.core.records import CONSTRUCTION, CallPurpose, Evaluation, Purpose, Spec, purpose_of
 from evolve.core.settings import Settings
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.core.text import dollars
 from evolve.edits import fingerprint
 from evolve.evaluators import guards
@@ -188,6 +189,9 @@ async def check(
 
         files = _bundle_to_check(pool, source, path)
         result = await checker.check(files, is_seed=not (source or path))
+        if DOES_NOT_WORK in result.metrics:  # Only a campaign needs a score for a seed that fails.
+            result = Evaluation("invalid", error=result.feedback, hint=result.feedback)
+            checker.steps[-1] = checker.steps[-1]._replace(result=result)
         if checker.calls:
             total = None if progress.unpriced else progress.model_usd
             say(f"Calls to {' and '.join(names)}: {len(checker.calls)}. Cost: {dollars(total)}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from evolve.core.errors import CutShort, OutOfMoney
 from evolve.core.records import SEED, Purpose
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.evaluators import noise
 from evolve.search.control import Stopping
 from evolve.search.measurer import Measurer
@@ -121,6 +122,8 @@ class Conclusion:
         reliable = [
             program for program, *_ in best if not noise.unreliable(self._store.measurements(program))
         ]
+        if SEED in reliable and DOES_NOT_WORK in self._store.program(SEED).metrics:
+            reliable.remove(SEED)
         return reliable[:count] or [SEED]
 
     def _standing(self, program: int) -> float:

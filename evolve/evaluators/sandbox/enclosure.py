@@ -1,5 +1,6 @@
 """The sandbox in which candidates run, built from whichever guards this machine has."""
 
+import importlib
 import os
 import resource
 import shutil
@@ -46,6 +47,7 @@ class Plan:
     fixed: list[str]  # The fixtures, which are the files in that folder that a candidate may only read.
     tools: bool  # Whether a scorer may run commands.
     toolchain: Sequence[str] = ()  # Further paths that a candidate may read where they are.
+    own_modules: Sequence[str] = ()  # Drivers need these modules of evolve, whose files they cannot read.
 
 
 class Sandbox:
@@ -71,6 +73,9 @@ class Sandbox:
         self._is_overlay = False  # Whether the present scratch folder is an overlay on the fixtures.
         self._fixed = frozenset(plan.fixed)
         self._released: set[str] = set()  # The scorer has replaced these fixtures in the present folder.
+
+        for module in plan.own_modules:
+            importlib.import_module(module)
 
         hidden = [Path(path) for path in plan.hidden]
         wanted = _wanted_paths(plan, hidden)
@@ -235,6 +240,14 @@ class Sandbox:
         namespaces.unmount(self.scratch)
         if self._is_overlay:
             namespaces.unmount(namespaces.LAYERS)
+
+    def withhold(self, granted: Iterable[str]) -> None:
+        """Keep these granted paths from this process, which is about to enter the sandbox."""
+        paths = list(map(Path, granted))
+        if self.isolated:
+            namespaces.cover(paths)
+        else:
+            self._readable = [path for path in self._readable if not any(map(path.is_relative_to, paths))]
 
     def enter(self, lane: socket.socket | None = None) -> None:
         """Confine this process, which is a new fork of a lane, for good.

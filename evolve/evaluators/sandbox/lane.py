@@ -20,14 +20,11 @@ from functools import partial
 from evolve.evaluators import wire
 from evolve.evaluators.sandbox import call_server, chmod_proxy, launcher, libc, namespaces, processes
 from evolve.evaluators.sandbox.enclosure import LINUX, Sandbox
-from evolve.evaluators.sandbox.protocol import CANDIDATE, COMMAND
+from evolve.evaluators.sandbox.protocol import CANDIDATE, COMMAND, LINK_FD, LINKED, SCORER_FD
 from evolve.evaluators.sandbox.watch import CHECK_INTERVAL, Watch
 
 _MOST_DESCRIPTORS = 4  # A command comes with a connection and its three standard streams.
 
-# The descriptors of a confined process, after its three standard streams.
-_SCORER_FD = 3
-_LANE_FD = 4  # Only a command has this one.
 _DESCRIPTOR_LIMIT = 2**20
 
 # After a costly check the lane pauses for longer, so that watching takes little of the CPU.
@@ -83,7 +80,9 @@ class Lane:
             if not request:
                 return
             if request == CANDIDATE:
-                self._run_candidate(descriptors)
+                self._run_candidate(descriptors, withheld=[])
+            elif request == LINKED:
+                self._run_candidate(descriptors, withheld=wire.receive(self._scorer))
             else:
                 self._run_commands(descriptors)
 
@@ -98,15 +97,15 @@ class Lane:
         order: str = wire.receive(self._scorer)
         return order
 
-    def _run_candidate(self, descriptors: list[int]) -> None:
+    def _run_candidate(self, descriptors: list[int], withheld: list[str]) -> None:
         """Run a candidate that answers calls, and report how it ended.
 
         The scorer sends two descriptors and a timeout, then any number of orders for the watch, and
-        then "end".
+        then "end". For a linked candidate it sends a third descriptor, and the granted paths to withhold.
         """
         sandbox = self._sandbox
         with closing(sandbox.seal(for_commands=False)) as seal:
-            watch = self._start(partial(_become_candidate, sandbox), descriptors)
+            watch = self._start(partial(_become_candidate, sandbox, withheld), descriptors)
             order = self._watch_until_over(watch)
             changed = sandbox.changed_file(seal)
         # The files go before the report, so that the next program is not timed while they are removed.
@@ -219,26 +218,32 @@ def _pause_after_check(cpu_seconds: float) -> float:
     return min(pause, _LONGEST_PAUSE)
 
 
-def _become_candidate(sandbox: Sandbox, connection: int, output: int) -> None:
+def _become_candidate(
+    sandbox: Sandbox, withheld: list[str], connection: int, output: int, *link: int
+) -> None:
     """Close every descriptor that a candidate must not have, enter the sandbox, and answer calls."""
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    os.dup2(connection, _SCORER_FD, inheritable=False)
-    os.closerange(_SCORER_FD + 1, _DESCRIPTOR_LIMIT)
+    _place_descriptors(0, output, output, connection, *link)
+    if withheld:
+        sandbox.withhold(withheld)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sandbox.enter()
-    call_server.serve(socket.socket(fileno=_SCORER_FD))
+    call_server.serve(socket.socket(fileno=SCORER_FD))
 
 
 def _become_command(sandbox: Sandbox, lane: int, connection: int, *streams: int) -> None:
     """Close every descriptor that a command must not have, enter the sandbox, and launch the command."""
-    # Each descriptor is first copied out of the way, so that placing one cannot overwrite another.
-    first_unused = _LANE_FD + 1
-    copies = [fcntl.fcntl(each, fcntl.F_DUPFD, first_unused) for each in (*streams, connection, lane)]
-    for number, descriptor in enumerate(copies):
-        os.dup2(descriptor, number, inheritable=number < _SCORER_FD)
-    os.closerange(first_unused, _DESCRIPTOR_LIMIT)
-    with socket.socket(fileno=_LANE_FD) as to_lane:
+    _place_descriptors(*streams, connection, lane)
+    with socket.socket(fileno=LINK_FD) as to_lane:
         sandbox.enter(to_lane)
-    launcher.launch(socket.socket(fileno=_SCORER_FD))
+    launcher.launch(socket.socket(fileno=SCORER_FD))
+
+
+def _place_descriptors(*descriptors: int) -> None:
+    """Give these descriptors the numbers from 0 up, and close all others."""
+    # Each descriptor is first copied out of the way, so that placing one cannot overwrite another.
+    first_unused = len(descriptors)
+    copies = [fcntl.fcntl(each, fcntl.F_DUPFD, first_unused) for each in descriptors]
+    for number, descriptor in enumerate(copies):
+        os.dup2(descriptor, number, inheritable=number < SCORER_FD)
+    os.closerange(first_unused, _DESCRIPTOR_LIMIT)

@@ -223,6 +223,16 @@ def mount_tmp(folder: Path) -> None:
                 _bind(entry, TMP / entry)
 
 
+def cover(paths: Iterable[Path]) -> None:
+    """Make these files and folders look empty to this process and its descendants, and to no other."""
+    libc.call("unshare", libc.CLONE_NEWNS)
+    for path in paths:
+        if path.is_dir():
+            _mount("tmpfs", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV)
+        else:
+            _mount(os.devnull, path, None, MS_BIND)
+
+
 def unmount(folder: Path) -> None:
     libc.call("umount2", bytes(folder), _MNT_DETACH)
 
