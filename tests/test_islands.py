@@ -8,56 +8,19 @@ from campaigns import query, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inprocess import InProcess, run_in_process
+from policy_trial import Trial
 
 import evolve
 from evolve.analysis.pareto import front
 from evolve.core.records import SEED
 from evolve.core.settings import Settings
-from evolve.islands import POLICIES, Programs, Step, Traits
+from evolve.islands import POLICIES, Traits
 from evolve.models import Scripted
 from evolve.search.control import Control
 from evolve.search.display import Display
 from evolve.search.progress import Progress
 from evolve.search.running import search
 from evolve.store import Store
-
-
-class Trial:
-    """A policy, driven as a population drives it."""
-
-    def __init__(self, name, scores, members=(), traits=None, features=(), seeds=(SEED,), **options):
-        self.scores, self.traits, self.attempts = scores, traits or {}, 0
-        self.programs = Programs(scores.__getitem__, lambda p: self.traits.get(p, Traits()), seeds, features)
-        self.policy = POLICIES[name](Settings(model=("a",), **options), self.programs, members)
-        islands = () if members else range(len(self.policy.members))
-        self.events = [e for island in islands for seed in seeds for e in self.policy.admit(island, seed)]
-
-    def choose(self, policy=None):
-        return (policy or self.policy).choose(self.attempts + 1, Random(self.attempts))
-
-    def step(self, result, choice=None, **traits):
-        """`result` is a score, or an outcome."""
-        choice, scored = choice or self.choose(), not isinstance(result, str)
-        self.attempts += 1
-        child = None if result == "bad_edit" else 100 + self.attempts
-        self.traits[child] = Traits(parent=next(iter(choice.parents), None), **traits)
-        if scored:
-            self.scores[child] = result
-            self.events += self.policy.admit(choice.island, child)
-        self.policy.observe(Step(self.attempts, choice.parents, child, "scored" if scored else result))
-        self.events += self.policy.migrate(self.attempts)
-        return choice
-
-    def resumed(self):
-        members = []
-        for event in self.events:
-            (members.remove if event.kind == "evict" else members.append)((event.island, event.program))
-        memory = json.loads(json.dumps(self.policy.memory))
-        return type(self.policy)(self.policy.settings, self.programs, members, memory)
-
-    def parents(self, count=1000):
-        return Counter(self.policy.choose(n, Random(n)).parents[0] for n in range(1, count + 1))
-
 
 CHILDREN = st.lists(
     st.tuples(st.integers(-5, 5) | st.sampled_from(["crashed", "bad_edit"]), st.integers(0, 3))
@@ -99,22 +62,15 @@ def test_what_a_policy_holds_is_bounded(name):
 
 def test_a_child_replaces_the_worst_only_if_it_is_better_or_as_good_and_shorter():
     scores, traits = {1: 0, 2: 5, 3: 0, 4: 0, 5: 1}, {1: Traits(9), 3: Traits(9), 4: Traits(8)}
-    policy = Trial("islands", scores, [(0, 1), (0, 2)], traits, islands=1, island_size=2).policy
+    policy = Trial("greedy", scores, [(0, 1), (0, 2)], traits, island_size=2).policy
     assert policy.admit(0, 3) == []
     assert [(event.kind, event.program) for event in policy.admit(0, 4)] == [("evict", 1), ("admit", 4)]
     assert [(event.kind, event.program) for event in policy.admit(0, 5)] == [("evict", 4), ("admit", 5)]
 
 
-def test_each_islands_best_replaces_its_neighbours_worst():
-    members, scores = [(0, 1), (0, 2), (1, 3), (1, 4), (2, 5), (2, 6)], {n: n for n in range(7)}
-    policy = Trial("islands", scores, members, islands=3, island_size=2, migrate_every=10).policy
-    assert policy.migrate(9) == []
-    policy.migrate(10)
-    assert policy.members == [[2, 6], [4, 2], [6, 4]]
-
-
 @pytest.mark.parametrize(
-    ("name", "parents"), [("islands", {4, 5, 6, 7, 8}), ("greedy", {8}), ("sampling", {SEED})]
+    ("name", "parents"),
+    [("islands", {8}), ("map-elites", {4, 5, 6, 7, 8}), ("greedy", {8}), ("sampling", {SEED})],
 )
 def test_who_breeds(name, parents):
     trial = Trial(name, {n: n for n in range(9)}, [(0, n) for n in range(1, 9)], islands=1)

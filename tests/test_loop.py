@@ -141,20 +141,13 @@ def test_a_slow_reply_and_a_slow_evaluation_hold_up_nothing_and_are_kept(run, tm
     assert min(by_score[1].finished, by_score[2].finished) > by_score[11].finished
 
 
-def test_islands_differ_until_migration(run, tmp_path):
-    attempts = run(model=script(), attempts=24, migrate_every=12).attempts()
-    home = {attempt.score: attempt.island for attempt in attempts}
-
-    def strangers(attempt):
-        shown = map(float, re.findall(r"return (\d+)\n", attempt.prompt))
-        return [value for value in shown if home[value] != attempt.island]
-
-    assert not any(map(strangers, attempts[:12]))
-    assert strangers(attempts[12]) == [12]
-    moves = query(
-        tmp_path / "run", "SELECT origin, island FROM island_events WHERE kind = 'migrate' AND attempt = 12"
-    )
-    assert moves == [(0, 1), (1, 0)]
+def test_an_island_breeds_only_from_its_own_programs_until_migration(run, tmp_path):
+    attempts = run(model=script(), attempts=24, migrate_every=24, operators="rewrite").attempts()
+    home = {attempt.program: attempt.island for attempt in attempts}
+    assert set(home.values()) == {0, 1}
+    assert all(home.get(attempt.parent, attempt.island) == attempt.island for attempt in attempts)
+    moves = query(tmp_path / "run", "SELECT attempt, island FROM island_events WHERE kind = 'migrate'")
+    assert moves == [(24, attempts[-1].island)]
 
 
 STAGED = """

@@ -11,7 +11,7 @@ from evolve.islands.baselines import Greedy, Sampling
 from evolve.islands.elites import MapElites
 from evolve.islands.funsearch import FunSearch
 from evolve.islands.policy import Policy, Programs, Step, Traits
-from evolve.islands.tournament import Islands
+from evolve.islands.racing import Islands
 from evolve.islands.uct import Uct
 
 __all__ = [

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from random import Random
 
-from evolve.core.records import IslandEvent
-from evolve.islands.tournament import Tournament
+from evolve.core.records import Choice, IslandEvent
+from evolve.islands.policy import Policy
 
+TOURNAMENT_SIZE = 4
 CELLS = 64  # The grid has about this many cells in all.
 FEWEST_BINS = 2  # No feature has fewer bins than this.
 MOST_BINS = 16
@@ -13,7 +15,7 @@ DEFAULT_METRICS = 2  # If the problem names no features, they are the length and
 LARGEST_RATIO = 1e300  # A feature's ratio to the seed's is held within this, so that it stays finite.
 
 
-class MapElites(Tournament):
+class MapElites(Policy):
     """Keeps the best program of each cell, which is called its elite.
 
     The grid spans the elites' range of each feature, so it needs no bounds, and it stretches with them.
@@ -31,6 +33,12 @@ class MapElites(Tournament):
         seed_metrics = self.traits(self.programs.seeds[0]).metrics
         other_metrics = [name for name in seed_metrics if name != "length"]
         return ["length", *other_metrics[:DEFAULT_METRICS]]
+
+    def choose(self, attempt: int, rng: Random) -> Choice:
+        """Choose the best of a few elites that are drawn at random."""
+        elites = self.members[0]
+        drawn = rng.sample(elites, min(TOURNAMENT_SIZE, len(elites)))
+        return self.breed(max(drawn, key=self.rank))
 
     def admit(self, island: int, program: int) -> list[IslandEvent]:
         """Admit a program if it is the best of its cell, and evict any that are no longer elites."""

@@ -29,6 +29,9 @@ class Programs:
     traits: Callable[[int], Traits] = lambda program: Traits()
     seeds: Sequence[int] = (SEED,)
     features: Sequence[str] = ()  # The metrics that the problem names as the axes of a grid.
+    # These are the metrics that matter beside the score. Each has 1 if higher is better, and otherwise -1.
+    objectives: Mapping[str, int] = field(default_factory=dict)
+    sign: int = 1  # This is -1 if lower scores are better, in which case lower scores on a test are too.
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Step:
     parents: tuple[int, ...]
     child: int | None
     outcome: str
+    island: int = 0
 
 
 class Policy:

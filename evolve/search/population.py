@@ -75,7 +75,12 @@ class Population:
         seeds = breeding.seeds(store)
         policy_class = find_policy(settings.policy)
         programs = Programs(
-            lambda program: self.estimate(program).mean, self.traits, seeds, self.spec.features
+            fitness=lambda program: self.estimate(program).mean,
+            traits=self.traits,
+            seeds=seeds,
+            features=self.spec.features,
+            objectives={name: sign for name, sign in self.spec.objectives.items() if name != "score"},
+            sign=self.spec.sign,
         )
         memory = store.fact("memory")
         self._policy_has_memory = bool(memory)
@@ -162,7 +167,8 @@ class Population:
         scored = child_id if result.outcome == "scored" else None
         with self._explaining_policy_errors():
             admissions = self._offer(ticket.choice.island, scored) if scored else []
-            self.policy.observe(Step(ticket.id, ticket.choice.parents, child_id, result.outcome))
+            step = Step(ticket.id, ticket.choice.parents, child_id, result.outcome, ticket.choice.island)
+            self.policy.observe(step)
             migrations = self.policy.migrate(self.progress.attempts)
             self.store.add_events(ticket.id, admissions + migrations)
             self._store_policy_memory()
