@@ -20,14 +20,17 @@ def unchanged(job: Job) -> Edit:
     return job.parent.files
 
 
-# The shares for a hosted model are ShinkaEvolve's.
+# For a hosted model, `diff`, `rewrite` and `crossover` stand in ShinkaEvolve's proportions. `repair` passes
+# its turn on if no program has failed, and the bandit shrinks its share if its children do not gain.
 OPERATORS = {
-    "diff": Operator(template="diff", shares=Shares(hosted=0.6)),
+    "diff": Operator(template="diff", shares=Shares(hosted=0.54)),
     "rewrite": Operator(
-        template="rewrite", small_template="small", shares=Shares(hosted=0.3, small=1.0), fallback_rank=1
+        template="rewrite", small_template="small", shares=Shares(hosted=0.27, small=1.0), fallback_rank=1
     ),
-    "crossover": Operator(template="crossover", small_template="small", parents=2, shares=Shares(hosted=0.1)),
-    "repair": Operator(template="repair", small_template="small", mends=True),
+    "crossover": Operator(
+        template="crossover", small_template="small", parents=2, shares=Shares(hosted=0.09)
+    ),
+    "repair": Operator(template="repair", small_template="small", mends=True, shares=Shares(hosted=0.1)),
     "draft": Operator(template="draft", small_template="small", parents=0, shows_outline=True),
     "simplify": Operator(template="simplify", small_template="small", prefers_shorter=True),
     # The search runs an agent itself, and gives it this template as its task.
