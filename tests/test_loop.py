@@ -42,7 +42,7 @@ def test_every_outcome_is_recorded_and_none_ends_the_campaign(run, tmp_path):
         "(",
         2,
     ]
-    campaign = run(code, "timeout=2", model=script(*values), attempts=len(values), islands=1)
+    campaign = run(code, "timeout=2", model=script(*values), attempts=len(values), policy="greedy")
     attempts = campaign.attempts()
     outcomes = "scored duplicate crashed invalid invalid invalid timeout bad_edit scored"
     assert [attempt.outcome for attempt in attempts] == outcomes.split()
@@ -142,7 +142,7 @@ def test_a_slow_reply_and_a_slow_evaluation_hold_up_nothing_and_are_kept(run, tm
 
 
 def test_an_island_breeds_only_from_its_own_programs_until_migration(run, tmp_path):
-    attempts = run(model=script(), attempts=24, migrate_every=24, operators="rewrite").attempts()
+    attempts = run(model=script(), attempts=24, migrate_every=24, seed=1).attempts()
     home = {attempt.program: attempt.island for attempt in attempts}
     assert set(home.values()) == {0, 1}
     assert all(home.get(attempt.parent, attempt.island) == attempt.island for attempt in attempts)
