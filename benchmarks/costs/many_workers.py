@@ -4,6 +4,7 @@ Each evaluation is confined, and sleeps for 5 s as if it were waiting for a GPU.
 """
 
 import argparse
+import asyncio
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,31 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import workload
+
+from evolve.evaluators import streams
+from evolve.evaluators.pool import Pool
+from evolve.tasks import discovery
+
+FURTHER_WORKERS = 16
+
+
+def cpu_seconds_below() -> float:
+    """Return the CPU time of this process's descendants. Linux counts it in nanoseconds in `schedstat`."""
+    files = [Path(f"/proc/{child.pid}/schedstat") for child in psutil.Process().children(recursive=True)]
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
+async def print_cost_of_starting(folder: Path) -> None:
+    """Print the CPU time of one more worker beside that of the first. Load hardly moves this ratio."""
+    origin = discovery.find(workload.write_problem(folder))
+    async with Pool(origin, {"sleep": 5}, workers=1 + FURTHER_WORKERS) as pool:
+        first = cpu_seconds_below()
+        request = ({"program.py": workload.SEED}, "score", streams.stream(0))
+        await asyncio.gather(*[pool.evaluate(*request) for _ in range(1 + FURTHER_WORKERS)])
+        further = (cpu_seconds_below() - first) / (len(pool._workers) - 1)
+    print(f"One more worker: {further:.3f} s of CPU, or {further / first:.2f} of the first's {first:.2f} s")
 
 
 def attempt_times(workers: int, sleep: float, attempts: int) -> list[tuple[float, float]]:
@@ -44,6 +69,8 @@ def main() -> None:
     parser.add_argument("--sleep", type=float, default=5)
     parser.add_argument("--waves", type=int, default=14, help="the number of attempts for each worker")
     options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        asyncio.run(print_cost_of_starting(Path(name)))
     times = attempt_times(options.workers, options.sleep, options.waves * options.workers)
 
     first_wave = sorted(times)[: options.workers]
