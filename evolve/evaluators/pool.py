@@ -1,6 +1,7 @@
 """Run evaluations on this machine, on workers that are started as they are needed."""
 
 import asyncio
+import json
 import os
 import sys
 import time
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 
 from evolve.core.errors import Fault, NoChild, UsageError
 from evolve.core.records import Asker, CallPurpose, Evaluation, Spec, StageSpec
+from evolve.core.surveys import FINDINGS_FILE, MOST_TRIALS, SURVEY, Findings
 from evolve.core.threads import cores, in_thread
 from evolve.edits.languages import is_code
 from evolve.evaluators import devices
@@ -107,15 +109,20 @@ class Pool:
         former: Mapping[str, str] | None = None,
         moves: Sequence[Sequence[str]] = (),
         original: Mapping[str, str] | None = None,
+        findings: Findings | None = None,
+        has_stored_scores: bool = False,
     ) -> None:
         """Set up a pool, but start nothing. `LoadProblem` explains the options that go to the scorers.
 
         `gpus` has the numbers that nvidia-smi gives to the GPUs that may be used, or is None for all.
         `cwd` is the folder in which scorers run, and `path` has further places for them to import from.
         `needs_guards` may be false if no program that a model wrote will run on this machine.
+        A problem with a survey makes it on opening, unless a stored campaign has its `findings`.
         """
         self.origin = origin
         self.pickled = pickled
+        self.findings = findings
+        self.scorers_findings = findings.for_scorer if findings else {"has_stored_scores": has_stored_scores}
         self.digests: dict[str, str | None] = {}  # These are the digests of the files that scores depend on.
         self._load_request = LoadProblem(
             origin=origin,
@@ -150,6 +157,8 @@ class Pool:
             self._idle[no_gpus].append(await self._start_worker(no_gpus))
             gpu_counts = [self.spec.gpus, *(stage.gpus for stage in self.spec.stages)]
             await self._find_hardware(max(gpu_counts))
+            if self._has_survey and not self.findings:
+                await self._survey()
         except BaseException:
             await self.__aexit__()
             raise
@@ -183,8 +192,9 @@ class Pool:
         group: str | None = None,
     ) -> Evaluation:
         """Run a scorer on a program. `group` makes no difference, since there is only one machine."""
-        step = self.spec.stage_spec(scorer)
-        return await self._run(step, Evaluate(files, scorer, stream, step.timeout), asker)
+        step = self._step(scorer)
+        findings = self.scorers_findings if self._has_survey else {}
+        return await self._run(step, Evaluate(files, scorer, stream, step.timeout, findings), asker)
 
     async def examine(self, what: str, artifacts: Mapping[str, bytes]) -> Evaluation:
         step = StageSpec(what, timeout=max(self.spec.timeout, EXAMINING_SECONDS))
@@ -197,6 +207,24 @@ class Pool:
             retiring += idle
             idle.clear()
         await asyncio.gather(*[self._retire(worker) for worker in retiring])
+
+    def _step(self, scorer: str) -> StageSpec:
+        step = self.spec.stage_spec(scorer)
+        return replace(step, timeout=MOST_TRIALS * step.timeout) if scorer == SURVEY else step
+
+    async def _survey(self) -> None:
+        """Have a scorer make the problem's survey, and take in its findings."""
+        result = await self.evaluate(self.spec.seed_files, SURVEY, stream=[0, 0, 0])
+        if FINDINGS_FILE not in result.artifacts:
+            raise Fault(f"The seed program failed, with the outcome {result.outcome}:\n{result.error}")
+        self.findings = Findings(**json.loads(result.artifacts[FINDINGS_FILE]))
+        self.scorers_findings = self.findings.for_scorer
+        self.spec = self._with_findings(self.spec)
+
+    def _with_findings(self, spec: Spec) -> Spec:
+        if not self.findings or not self._has_survey:
+            return spec
+        return replace(spec, tampering=self.findings.tampering, notes=[*spec.notes, *self.findings.notes])
 
     async def _find_hardware(self, gpus_needed: int) -> None:
         """Find the GPUs to schedule evaluations on. One evaluation needs at most `gpus_needed` of them."""
@@ -290,7 +318,8 @@ class Pool:
 
     async def _learn_problem(self, loaded: ProblemLoaded) -> None:
         """Take in what a new scorer says of the problem, and refuse a machine that cannot confine it."""
-        self.spec = loaded.spec
+        self._has_survey = loaded.has_survey
+        self.spec = self._with_findings(loaded.spec)
         self.guards = loaded.guards
         if self._needs_guards and not self._load_request.without:
             self.guards.require()

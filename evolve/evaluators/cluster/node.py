@@ -95,6 +95,9 @@ class _NodePool(Pool):
         """Use the GPUs that Ray has chosen for this process."""
         self._scheduler = Scheduler(1, devices.named(self._gpu_names))
 
+    async def _survey(self) -> None:
+        """Make none, since the findings come with each request."""
+
     def new_digests(self) -> dict[str, str | None]:
         """Return the digests that have not been returned before, under the engine's names for the files."""
         names = self.digests.keys() - self._reported
@@ -121,6 +124,7 @@ def evaluate(
     try:
         pool = _pool_for(problem, [str(gpu) for gpu in ray.get_gpu_ids()])
         if request:
+            pool.scorers_findings = request.findings
             evaluation = _run(pool.evaluate(request.files, request.scorer, request.stream, asker=asker))
     except Fault as fault:
         return type(fault)(f"On the node {node}: {fault}")

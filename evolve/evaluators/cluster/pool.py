@@ -136,8 +136,8 @@ class RayPool(Pool):
         group: str | None = None,
     ) -> Evaluation:
         """Run a scorer on a program, on some node. All the evaluations of a `group` go to the same node."""
-        step = self.spec.stage_spec(scorer)
-        request = Evaluate(files, scorer, stream, step.timeout)
+        step = self._step(scorer)
+        request = Evaluate(files, scorer, stream, step.timeout, self.scorers_findings)
         evaluation_id = secrets.token_hex(8)
         if asker:
             self._start_relay()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib import import_module
 
 from evolve.agents.confinement import require_confinement
@@ -93,7 +93,9 @@ def report_tampering(store: Store, pool: Pool, models: Sequence[Model], control:
     """Hide the problem and the campaign from the models, and report any way left to fake a score.
 
     The reasons are stored with those of earlier launches, so that every summary can repeat them.
+    So are the findings of a survey, on which they may rest.
     """
+    store.set_facts(findings=pool.findings and asdict(pool.findings))
     reasons = [pool.spec.tampering] if pool.spec.tampering else []
     reasons += hide_from(models, [*pool.secret_paths, store.folder])
     for reason in reasons:

@@ -80,9 +80,13 @@ def _is_covered(name: str, pool: Pool) -> bool:
 def check_parameters(
     reader: Reader, pool: Pool, stored: Mapping[str, str], given: Mapping[str, object]
 ) -> None:
-    """Refuse a changed parameter. A problem with a version may have gained one, left at its default."""
+    """Refuse a changed parameter. A problem may have gained one, left at its default.
+
+    That takes a version, or a peer's task, whose parameters are evolve's own.
+    """
+    may_gain_one = pool.spec.version or pool.findings
     for name, value in pool.spec.parameters.items():
-        is_new = pool.spec.version and name not in stored and name not in given
+        is_new = may_gain_one and name not in stored and name not in given
         is_reworded = name == "description" and description.is_description(given.get(name), pool.spec)
         if value != stored.get(name) and not is_new and not is_reworded:
             what = f"The parameter {name} was {stored.get(name)} and is now {value}"
