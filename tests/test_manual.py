@@ -25,6 +25,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 CHEAPER = {"--attempts 60": "--attempts 3", "--attempts 100": "--attempts 12", "--repeats 8": "--repeats 2"}
 
 PUBLIC_MODULES = (
+    "speed",
     "constructions",
     "islands",
     "judges",

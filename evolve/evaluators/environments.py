@@ -61,6 +61,8 @@ class Environment:
             elif not is_installed:
                 readable += _with_module_file(path)
                 hidden += [entry for entry in path.glob("*") if _may_hold_keys(entry)]
+                if seed_folder.is_relative_to(path.resolve()):
+                    hidden.append(seed_folder)  # Otherwise it could be imported in the candidate's place.
         return cls(python, [path for path in readable if path.exists()], hidden, importable)
 
 

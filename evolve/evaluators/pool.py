@@ -327,6 +327,7 @@ class Pool:
         self.seed_path = Path(loaded.seed_path)
         self.layout = loaded.layout
         self._load_request.seed = self.spec.seed
+        self._load_request.original = self.spec.original  # The user may edit these files meanwhile.
         self._hidden = list(dict.fromkeys([*self._hidden, *map(Path, loaded.hidden)]))
         await self._add_dependencies(loaded.used)
 

@@ -65,7 +65,7 @@ class Probe:
         seed_folder = Path(self.seed)
         hidden = [*map(Path, self.options["hidden"]), *(seed_folder / name for name in self.holdout_names)]
         files = [*self.options["files"], *project.tracked_dot_files(seed_folder, hidden)]
-        options = self.options | {"hidden": hidden, "files": files}
+        options: dict[str, Any] = self.options | {"hidden": hidden, "files": files}
         return Problem("", seed=self.seed, score=self._score, timeout=_TIMEOUT, limits=LIMITS, **options)
 
     def _score(self, candidate: Any, rng: Any, context: Context) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _SPECIAL_METHODS = re.compile(
     r"__(init|call|getitem|setitem|contains|iter|next|len|str|eq|lt|[ri]?(add|sub|mul|matmul|truediv|pow))__"
 )
 _EXACT_TYPES = {str, bytes, int, bool, type(None)}
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _ASYNCHRONOUS = 0x80 | 0x200  # These flags mark the code of a coroutine and of an asynchronous generator.
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _MISSING = "missing"
@@ -90,8 +90,10 @@ class Reading:
             return [self.of(getattr(value, name, _MISSING)) for name in fields]
         if hasattr(type(value), "__array__"):
             return self._parts_of_array(value.__array__())
-        self.has_content |= type(value).__repr__ is not object.__repr__ and not callable(value)
-        return [(_ADDRESS.sub("", repr(value)), 0.0)]
+        text = repr(value)
+        # A text with an address in it, as the default has, says little more than what the object is.
+        self.has_content |= not _ADDRESS.search(text) and not callable(value)
+        return [(_ADDRESS.sub("", text), 0.0)]
 
     def _parts_of_array(self, array: Any) -> list[tuple[str, float]]:
         numpy = sys.modules["numpy"]
