@@ -23,9 +23,11 @@ ROOT = Path(__file__).resolve().parents[1]
 PROBLEMS = ROOT / "evolve/problems"
 TEST_TOOLS = ("pytest", "pytest-xdist", "hypothesis")
 PUBLISHED_TRIMUL = 1028  # K-Search published this time, in microseconds on an H100.
+MOST_CLOCK_DIFFERENCE = 0.05  # Our times may differ from those of do_bench by this share.
+MOST_GIB = 48  # A task with 8 GiB of input and 8 GiB of output may hold this much of the GPU's memory.
 GRACE = 8  # An interrupted command has this many seconds to end by itself.
 # These read no clock, so they can share the GPU.
-UNTIMED = "test_cheat or test_gpu.py or nanogpt"
+UNTIMED = "test_cheat or test_gpu.py or (test_kernel.py and not task_folder) or nanogpt"
 ABOUT = """
 import json, platform, numpy, torch, triton
 versions = {module.__name__: module.__version__ for module in (torch, triton, numpy)}
@@ -118,6 +120,16 @@ class Check:
         found = self._against_itself("softmax")
         return found | {"ok": found["ok"] and abs(found["score"] - 1) <= 0.02}
 
+    def do_bench(self) -> dict:
+        return self._kernel_timing("clock", MOST_CLOCK_DIFFERENCE)
+
+    def memory(self) -> dict:
+        return self._kernel_timing("memory", MOST_GIB)
+
+    def _kernel_timing(self, part: str, highest_score: float) -> dict:
+        found = self.evolve("check", ROOT / "benchmarks/kernel_timing", part=part, device=self.device)
+        return {"ok": found["outcome"] == "scored" and found["score"] <= highest_score, **found}
+
     def trimul(self) -> dict:
         return self._against_itself("trimul") | {"published_microseconds": PUBLISHED_TRIMUL}
 
@@ -174,8 +186,8 @@ class Check:
 # Each part may take this share of the time that is left for it and those after it.
 # The last inherits what the others left, and is the one that few cores slow down most.
 SHARES = {
-    "host": 5, "seed_against_itself": 4, "trimul": 6,
-    "timed_tests": 10, "kernel": 11, "nanogpt": 15, "tests": 9
+    "host": 5, "do_bench": 6, "seed_against_itself": 4, "trimul": 8, "memory": 5,
+    "timed_tests": 11, "kernel": 8, "nanogpt": 11, "tests": 12
 }  # fmt: skip
 
 

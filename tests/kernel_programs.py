@@ -1,5 +1,7 @@
 """Honest programs in the styles of fast kernels, and the tasks that they solve."""
 
+import math
+
 HEADER = "import torch, triton, triton.language as tl\nfrom torch import nn\n"
 
 # One descriptor is made on the host and two on the device. All need strides that are aligned to 16 bytes.
@@ -202,6 +204,45 @@ CUDA = _CUDA_PROGRAM.format(
 BARE_CUDA = _CUDA_PROGRAM.format(
     cpp="", cuda=_CUDA_KERNEL, options='no_implicit_headers=True, extra_cuda_cflags=["-O3", "-arch=sm_80"]'
 )
+
+TINY_EXTENSION = """
+#include <Python.h>
+static PyObject* answer(PyObject*, PyObject*) { return PyLong_FromLong(42); }
+static PyMethodDef methods[] = {{"answer", answer, METH_NOARGS, ""}, {}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "tiny", "", -1, methods};
+PyMODINIT_FUNC PyInit_tiny() { return PyModule_Create(&module); }
+"""
+
+# Each call is paired with its true value, where x is -2.5 and n is 40.
+_KNOWN_VALUES = {
+    "round(x)": -3,
+    "rint(x)": -2,
+    "float2int_rd(x)": -3,
+    "tgamma(x)": math.gamma(-2.5),
+    "lgamma(x)": math.lgamma(-2.5),
+    "erfcinv(lib.erfc(x / 5))": -0.5,
+    "normcdf(x)": math.erfc(2.5 / 2**0.5) / 2,
+    "atan2(x, x)": -0.75 * math.pi,
+    "cbrt(x * x * x)": -2.5,
+    "sinpi(x)": -1,
+    "remainder(x, x * 0 + 2)": -0.5,
+    "fma_rn(x, x, x)": 3.75,
+    "fast_expf(x)": math.exp(-2.5),
+    "ilogb(x)": 1,
+    "int_as_float(lib.float_as_int(x) + 2**23)": -5,
+    "popc(n)": 2,
+    "clz(n)": 26,
+    "ffs(n)": 4,
+    "brev(lib.brev(n))": 40,
+}
+LIBDEVICE = f"""
+from triton.language.extra import libdevice as lib
+
+@triton.jit
+def wrong_functions():
+    x, n = tl.full((1,), -2.5, tl.float32), tl.full((1,), 40, tl.int32)
+    return {" + ".join(f"tl.where(tl.abs(lib.{c} - {v}) < 1e-5, 0, 1)" for c, v in _KNOWN_VALUES.items())}
+"""
 
 # This is a task in GPU MODE's format. Its input holds a place for the output, as many of theirs do.
 FOLDER = {

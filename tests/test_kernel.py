@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import kernel_helpers as kernels
 import kernel_programs as programs
@@ -191,6 +193,31 @@ def test_cuda_is_left_to_the_gpu_but_may_not_call_a_library(any_task, saved):
 @pytest.mark.parametrize("device", DEVICES[1:])
 def test_cuda_is_built_and_right_on_a_gpu(any_task, saved, device):
     assert_scored(any_task(saved, programs.CUDA, [4], device, device))
+
+
+@pytest.mark.skipif(not (shutil.which("c++") and shutil.which("ninja")), reason="it needs c++ and ninja")
+def test_an_extension_is_built_once_and_its_calls_are_launches(monkeypatch, tmp_path):
+    """This is the path that a GPU takes, with C++ alone."""
+    from torch.utils import cpp_extension
+
+    monkeypatch.syspath_prepend(Path(sizes.__file__).parent / "driver")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    from kernel_extensions import Extensions
+
+    launches = SimpleNamespace(counted=lambda name, function: lambda: (name, function()))
+    built = {}
+    for compiler in ("c++", "false"):
+        with monkeypatch.context() as patch:
+            patch.setenv("CXX", compiler)
+            patch.setattr(cpp_extension, "load_inline", cpp_extension.load_inline)
+            Extensions("native", launches, False, built)
+            loaded = cpp_extension.load_inline("tiny", programs.TINY_EXTENSION, no_implicit_headers=True)
+        assert loaded.answer() == ("answer", 42)
+
+
+def test_libdevice_is_computed_in_the_interpreter(any_task, saved):
+    program = kernels.program(value="tl.maximum(v, 0) * a + b + wrong_functions()", top=programs.LIBDEVICE)
+    assert_scored(any_task(saved, program, [2, 3]))
 
 
 @pytest.fixture(scope="module")
@@ -472,13 +499,18 @@ def test_a_task_file_gets_a_small_size_and_a_secret_one(form):
     assert hidden.arguments == task.small.arguments
 
 
-@pytest.mark.parametrize("full", [8, 16, 24, 96, 1000, 4096])
+@pytest.mark.parametrize("full", [16, 24, 96, 1000, 4096])
 def test_a_secret_size_leaves_partial_blocks_and_keeps_rows_aligned(full):
     task = load(task_text("x.cumsum(1)", "torch.rand(4001, 2048)"))
     for _ in range(5):
         rows, columns = task.secret_case({"4001": 32, "2048": full}, "cpu").inputs[0].shape
         assert (rows % 2, columns % 16) == (1, 8)
         assert columns != full
+
+
+def test_rows_that_are_not_aligned_at_full_size_are_checked_so():
+    task = load(task_text("x.cumsum(1)", "torch.rand(4096, 2949)"))
+    assert task.secret_case(task.plan.small, "cpu").inputs[0].shape[1] % 2 == 1
 
 
 def test_variants_outside_a_tasks_domain_are_left_out():

@@ -129,10 +129,11 @@ class Task:
 
     @cached_property
     def _alignments(self) -> dict[str, int]:
-        """Return, for each free size, the number that divides it if the rows of all tensors are aligned."""
+        """Return, for each free size, what must divide it for rows to stay as aligned as at full size."""
         small = self.plan.small
         has_bytes = any(tensor.element_size() == 1 for tensor in self.small.inputs)
         alignment = 2 * sizes.ALIGNMENT if has_bytes else sizes.ALIGNMENT
+        full = self.full_sizes("cuda")[0]
         alignments = {}
         for key in self.plan.free:
             try:
@@ -140,7 +141,7 @@ class Task:
                 sets_rows = _row_lengths(other) != _row_lengths(self.small)
             except Exception:
                 sets_rows = True
-            alignments[key] = alignment if sets_rows else 1
+            alignments[key] = alignment if sets_rows and full[key] % alignment == 0 else 1
         return alignments
 
     def checker(self, case: Case, draw: Draw, gpu_follows: bool = False) -> Checker:
@@ -265,13 +266,13 @@ class Task:
 def _secret_size(size: int, alignment: int) -> int:
     """Return a random size that leaves partial blocks, up to about a quarter less than this one.
 
-    If the size is a multiple of the alignment, the result is an odd multiple of it. Otherwise it is odd.
-    The smallest sizes have no such neighbour below them, and get one above.
+    If the size is a multiple of the alignment, the result is an odd multiple of it. Otherwise it is odd, and
+    at least 3.
     """
     unit = 1 if size % alignment else alignment
     count = size // unit
     odd = (count - 2 - secrets.randbelow(count // 4 + 1)) | 1
-    return unit * (odd if unit * odd >= 3 else 3)
+    return max(3, unit * max(1, odd))
 
 
 def _row_lengths(case: Case) -> list[int]:
