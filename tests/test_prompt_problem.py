@@ -2,7 +2,6 @@
 
 import csv
 import json
-import zlib
 
 import pytest
 from hypothesis import given
@@ -35,6 +34,10 @@ def inputs_of(examples):
     return {row.input for example in examples for row in example}
 
 
+def split_of(data):
+    return deal(examples_of(read_rows(data, Format(), ["input"], "answer")), 100, 0)
+
+
 @pytest.fixture
 def data(tmp_path):
     (tmp_path / "data.jsonl").write_text(lines(RECORDS))
@@ -65,7 +68,7 @@ def test_a_campaign_screens_shows_only_practice_failures_and_reports_on_the_hold
         return colour if colour in prompt.system + prompt.user else "Who knows?"
 
     campaign, told = optimise(data, answer, ["red", "red or green: {input}", "nothing"])
-    split = deal(examples_of(read_rows(data, Format(), ["input"], "answer")), 100, 0)
+    split = split_of(data)
     assert [attempt.outcome for attempt in campaign.attempts()] == ["scored", "scored", "filtered"]
     assert {user for system, user in asked if system == "nothing"} == inputs_of(split.minibatch)
     assert len(asked) == len(set(asked))
@@ -86,14 +89,15 @@ def test_a_campaign_screens_shows_only_practice_failures_and_reports_on_the_hold
 
 
 def test_a_prompt_that_won_by_luck_has_no_confirmed_gain(data):
-    def guess(prompt, seed):
-        if "Guess" not in prompt.system:
-            return "red"
-        return COLOURS[zlib.crc32(f"{prompt.system}{prompt.user}".encode()) % 3]
+    split = split_of(data)
+    lucky = inputs_of([*split.validation, *split.holdout[:3]])
 
-    campaign, _ = optimise(data, guess, [f"Guess number {number}." for number in range(8)])
-    assert campaign.best.score > campaign.seed.score
-    assert campaign.gain.mean == pytest.approx(campaign.best.holdout - campaign.seed.holdout)
+    def guess(prompt, seed):
+        return ANSWERS[prompt.user] if prompt.system == "Guess." and prompt.user in lucky else "red"
+
+    campaign, _ = optimise(data, guess, ["Guess."])
+    assert campaign.best.score == 1
+    assert campaign.gain.mean == pytest.approx(2 / 30)
     assert said(campaign).startswith("No gain is confirmed")
 
 
