@@ -11,14 +11,13 @@ import sys
 import weakref
 from collections.abc import Iterable
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
+from evolve.evaluators.confined import EvaluationSetup
 from evolve.evaluators.sandbox.protocol import PROGRAM
-
-if TYPE_CHECKING:
-    from evolve.evaluators.candidate import CandidateProcess
+from evolve.evaluators.seed_objects import SeedObjects
 
 ABSENT = object()  # This stands for an attribute, an item or a next value that does not exist.
 
@@ -37,10 +36,32 @@ _ONLY_FOR_DATA = (
 )
 
 
+class Process(Protocol):
+    """What a handle needs of its candidate. `CandidateProcess` provides it, and explains each member."""
+
+    setup: EvaluationSetup
+    seed_objects: SeedObjects
+    calls_made: int
+
+    def call(
+        self, number: int, name: str, calls: list[Any], keywords: dict[str, Any], gives_object: bool
+    ) -> list[Any]: ...
+
+    def call_once(self, request: list[Any]) -> Any: ...
+
+    def operate(self, number: int, operation: str, arguments: list[Any]) -> Any: ...
+
+    def read(self, number: int, name: str) -> Any: ...
+
+    def crashed(self, error: str) -> Exception: ...
+
+    def garbled(self) -> Exception: ...
+
+
 class Reference:
     """One of a candidate's objects. The candidate keeps it for as long as the scorer keeps this."""
 
-    def __init__(self, process: "CandidateProcess", number: int, type_name: str) -> None:
+    def __init__(self, process: Process, number: int, type_name: str) -> None:
         self.process = process
         self.number = number
         self.type_name = type_name
@@ -246,7 +267,7 @@ def _is_written_out(frame: FrameType) -> bool:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
 
 
-def refer(process: "CandidateProcess", value: Any) -> list[Any] | None:
+def refer(process: Process, value: Any) -> list[Any] | None:
     """Return what names a handle or a function to its candidate, or None for any other value."""
     if type(value) is Handle:
         reference = value.__state__.reference
@@ -264,7 +285,7 @@ def refer(process: "CandidateProcess", value: Any) -> list[Any] | None:
 class References:
     """The objects of one candidate that the scorer has handles on."""
 
-    def __init__(self, process: "CandidateProcess") -> None:
+    def __init__(self, process: Process) -> None:
         self._process = process
         self._live: dict[int, weakref.ref[Reference]] = {}
         self.dropped: list[int] = []  # These are the numbers of objects whose last handle has gone.
