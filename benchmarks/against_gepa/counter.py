@@ -92,10 +92,14 @@ class Counter:
         runner = web.AppRunner(application)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        no_time_limit = aiohttp.ClientTimeout(total=None)
-        headers = {"Authorization": f"Bearer {key}"}
+        # The proposer has no time limit, and no connection is kept that its server might close meanwhile.
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True),
+            timeout=aiohttp.ClientTimeout(total=None),
+            headers={"Authorization": f"Bearer {key}"},
+        )
         try:
-            async with aiohttp.ClientSession(timeout=no_time_limit, headers=headers) as session:
+            async with session:
                 yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         finally:
             await runner.cleanup()
