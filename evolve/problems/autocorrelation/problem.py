@@ -135,7 +135,7 @@ def plot(artifacts: Mapping[str, bytes]) -> str:
     function = np.array([float(2 * steps * height / total) for height in heights])
     spectrum = np.fft.rfft(function, 2 * steps - 1)
     convolution = np.fft.irfft(spectrum**2, 2 * steps - 1) / (2 * steps)
-    panels = {"f on [-1/4, 1/4]": function, "f * f on [-1/2, 1/2]": convolution}
+    panels: dict[str, Any] = {"f on [-1/4, 1/4]": function, "f * f on [-1/2, 1/2]": convolution}
     return drawing.steps(f"{steps} steps, scaled to an integral of 1", panels)
 
 
