@@ -108,7 +108,7 @@ def test_any_template_can_be_replaced(tmp_path, name):
     (tmp_path / f"{name}.jinja").write_text("Mine.")
     prompter = Prompter(SPEC, tmp_path)
     if name in ("notes", "history"):
-        assert prompter.notes(program(1), [], "").user.startswith("Mine.")
+        assert prompter.notes(Material(program(1))).user.startswith("Mine.")
     else:
         assert write(prompter, name, program(1), [], [], Random(0)).user == "Mine."
 

@@ -131,9 +131,12 @@ def test_prompts_vary_and_say_what_was_tried(campaigns):
     )
     model = Scripted(lambda prompt, seed: next(replies, None) or returning(f"-{seed}"))
     prompts = [attempt.prompt for attempt in campaigns.run(model, operators="diff", attempts=12).attempts()]
-    assert "- I make the number a good deal larger. (diff): better, at 5\n" in prompts[2]
-    assert "- wrote `return 3` (diff): worse, at 3\n" in prompts[2]
-    assert prompts[-1].count("(diff)") == 6
+    assert (
+        "- I make the number a good deal larger. (diff, made the current program): better, at 5\n"
+        in prompts[2]
+    )
+    assert "- wrote `return 3` (diff, from the current program): worse, at 3\n" in prompts[2]
+    assert prompts[-1].count("(diff") == 6
     assert len({prompt.split("# Your change")[1] for prompt in prompts}) > 2
 
 

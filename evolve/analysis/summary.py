@@ -10,7 +10,7 @@ from evolve.analysis.steering import steering_of
 from evolve.core.records import OUTCOMES, SEED, Program, Purpose, Spec
 from evolve.evaluators import noise
 from evolve.evaluators.guards import Guards
-from evolve.store import Reader, totals
+from evolve.store import Reader, ideas, totals
 from evolve.store.reader import Row, total
 
 
@@ -42,6 +42,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "tampering": reader.fact("tampering") or [],
         "policy": settings["policy"],
         "arms": totals.arms(reader),
+        "ideas": _ideas(reader, spec),
         "pareto": pareto.front(reader),
         "attempts": sum(outcomes.values()) - outcomes.get("abandoned", 0),
         "outcomes": {name: outcomes[name] for name in OUTCOMES if name in outcomes},
@@ -83,6 +84,26 @@ def _program(reader: Reader, program: Program) -> Row:
         "failed_confirmations": verdict.confirmation(reader, program.id).count(None),
         "holdout": program.holdout,
     }
+
+
+def _ideas(reader: Reader, spec: Spec) -> list[Row]:
+    """Return each idea with its attempts, and with the best of their programs that still count."""
+    rows = []
+    for idea in ideas.every(reader):
+        tries = ideas.tries(reader, idea.id)
+        best = ideas.best_try(tries, spec.sign)
+        rows.append(
+            {
+                "title": idea.title,
+                "description": idea.description,
+                "origin": idea.origin,
+                "outcome": idea.outcome,
+                "attempts": [one.attempt for one in tries],
+                "program": best.program if best else None,
+                "score": best.score if best else None,
+            }
+        )
+    return rows
 
 
 def _judges(settings: Row) -> Row:

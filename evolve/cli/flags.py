@@ -77,7 +77,8 @@ FLAGS = {
     ),
     "notes_every": Flag(
         "N",
-        "Every N attempts, have a hosted model sum up what has helped, for later prompts. Default: never.",
+        "Every N attempts, have a hosted model sum up what has helped, for later prompts. With 0 there are "
+        "no notes, and no new approaches after a stall. Default: 20, within a tenth of the spend.",
     ),
     "policy": Flag(
         "NAME",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from evolve.analysis.campaign import Campaign
 
 MOST_DIFF_LINES = 120
+MOST_IDEA_ROWS = 12
 MOST_PARETO_ROWS = 20  # A longer front is thinned to this many programs, and its last one.
 
 
@@ -36,6 +37,7 @@ def summary_lines(data: Data, diff: str) -> Iterator[str]:
         steering_words.lines,
         _pareto_lines,
         _arm_lines,
+        _idea_lines,
         _cost_lines,
         wording.stages,
     )
@@ -62,6 +64,17 @@ def _score_lines(data: Data) -> Iterator[str]:
 
 def _arm_lines(data: Data) -> Iterator[str]:
     yield from table(wording.arm_rows(data))
+
+
+def _idea_lines(data: Data) -> Iterator[str]:
+    """Yield a table of the latest ideas that this campaign has tried."""
+    tried = [idea for idea in data["ideas"] if idea["attempts"]][-MOST_IDEA_ROWS:]
+    rows: list[Row] = [
+        (idea["title"], len(idea["attempts"]), number(idea["score"]), idea["outcome"] or "not judged yet")
+        for idea in tried
+    ]
+    if rows:
+        yield from table([("idea", "attempts", "best score", "outcome"), *rows])
 
 
 def _cost_lines(data: Data) -> Iterator[str]:

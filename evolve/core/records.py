@@ -88,6 +88,18 @@ class StageSpec:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """What a candidate has to work with where it is evaluated."""
+
+    cores: int
+    memory: int  # This is in bytes.
+    # This is a version, such as "3.12". For a project with tools of its own, these three are left empty.
+    python: str | None = None
+    libraries: Sequence[str] = ()  # Each has its name and its version.
+    compilers: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Spec:
     """A problem as the engine knows it, without its code, which runs only in scorer processes.
 
@@ -133,6 +145,8 @@ class Spec:
     original: Mapping[str, str] = field(default_factory=dict)
     # Whether the problem was declared exact, and is `noisy` only because a score did not repeat.
     found_noisy: bool = False
+    # The machine of the latest launch.
+    machine: Machine | None = None
 
     @property
     def seed_files(self) -> Mapping[str, str]:
@@ -172,7 +186,8 @@ class Spec:
     def from_data(cls, data: Mapping[str, Any]) -> "Spec":
         """Rebuild a Spec from what `dataclasses.asdict` made of it."""
         stages = tuple(StageSpec(**stage) for stage in data["stages"])
-        return cls(**{**data, "stages": stages})
+        machine = Machine(**data["machine"]) if data.get("machine") else None
+        return cls(**{**data, "stages": stages, "machine": machine})
 
 
 @dataclass(frozen=True)
@@ -201,6 +216,8 @@ class Evaluation:
     node: str | None = None
     # The ids of the stored calls, to a judge or the task model, on which it rests.
     verdict_calls: Sequence[int] = ()
+    # The part of `output` that a model may see, which is some of what the program itself printed.
+    printed: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from typing import Any
 
 from evolve.core.problem import Context
 from evolve.core.records import CONSTRUCTION, INHERITED, MAIN, CallPurpose, Evaluation, Prompt, source_of
-from evolve.core.text import read_text, strict_json
+from evolve.core.text import clip, read_text, strict_json
 from evolve.evaluators import cuda, wire
 from evolve.evaluators.candidate import Candidate, CandidateProcess, process_of
 from evolve.evaluators.commands import CommandRunner, Completed
 from evolve.evaluators.confined import ConfinedCode, EvaluationSetup
 from evolve.evaluators.model_channel import ModelChannel, TaskModel
+
+MOST_PRINTED = 800  # A model sees this many characters of what a program printed.
 
 
 class ScorerContext(Context):
@@ -41,6 +43,7 @@ class ScorerContext(Context):
         self._is_judged = False
         self._kept: bytes | None = None
         self._processes: list[CandidateProcess] = []
+        self._running_others: list[CandidateProcess] = []  # These run some other source than the program.
         self._commands = CommandRunner(setup, self.files)
 
     # These are for the scorer.
@@ -86,7 +89,10 @@ class ScorerContext(Context):
         if MAIN in driver_files or lacks_main_file:
             raise ValueError(f"the program's main file, and no driver, must be named {MAIN}")
         main = next(iter(driver_files), MAIN)
-        return self.add_candidate({**program, **driver_files}, main, at_once=True)
+        candidate = self.add_candidate({**program, **driver_files}, main, at_once=True)
+        if program != self.files:
+            self._running_others.append(process_of(candidate))
+        return candidate
 
     def share(self, shape: int | Sequence[int], dtype: Any, device: str | None = None) -> Any:
         if device not in (None, "cpu", self.device):
@@ -116,6 +122,14 @@ class ScorerContext(Context):
     def confined_code(self) -> list[ConfinedCode]:
         """Return everything that this evaluation has run in a sandbox."""
         return [*self._processes, self._commands]
+
+    def printed_by_program(self) -> str | None:
+        """Return the start and the end of what the program printed, or None if it printed nothing.
+
+        A command or a further source may be the scorer's own reference, so what those print is left out.
+        """
+        output = "".join(process.output for process in self._processes if process not in self._running_others)
+        return clip(output.strip(), MOST_PRINTED) or None
 
     def complete(self, evaluation: Evaluation) -> Evaluation:
         """Add to the evaluation whether a judge gave the score, and what the scorer kept. Return it."""

@@ -6,6 +6,7 @@ from typing import Any
 from evolve.core.problem import Problem, Stage
 from evolve.core.records import MAIN, Spec, StageSpec, source_of
 from evolve.evaluators.loading import LoadedProblem
+from evolve.evaluators.machine import describe_machine
 from evolve.tasks import discovery
 
 
@@ -43,6 +44,7 @@ def describe(loaded: LoadedProblem) -> Spec:
         tampering=problem.tampering,
         notes=[str(note) for note in problem.notes],
         version=problem.version or default_version,
+        machine=describe_machine(loaded.limits, has_own_tools=loaded.environment is not None),
     )
 
 

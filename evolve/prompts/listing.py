@@ -14,6 +14,8 @@ from evolve.prompts import hot_spots
 ROOM_FOR_FILES = 60_000  # The most characters for the files of a program that has several.
 ROOM_FOR_SUMMARY = 8_000  # The most characters for a list of files, or for how another program differs.
 MOST_NAMES_IN_OUTLINE = 12
+LONGEST_DIFFERENCE = 0.6  # An example is shown as a diff if that has at most this share of its length.
+CONTEXT_LINES = 2
 # Files are shown in order of interest. A file gets one point if a hint names it, one if it has changed, and
 # a random amount up to this. The random part can outweigh both points, so every file has a chance.
 RANDOM_INTEREST = 2.5
@@ -77,11 +79,15 @@ def _by_interest(program: Program, spec: Spec, rng: Random) -> list[str]:
 
 
 def show_example(example: Program, parent: Program) -> str:
-    """Return another program's editable code or, if it has several files, how it differs from the parent."""
+    """Return another program's editable code, or how it differs from the parent if that is far shorter."""
+    diff = _difference(parent.files, example.files)
     if len(example.files) == 1:
         [(name, text)] = example.files.items()
-        return fenced(editable_text(text), language(name).fence)
-    diff = clip(_difference(parent.files, example.files), ROOM_FOR_SUMMARY)
+        code = editable_text(text)
+        if not diff or len(diff) > LONGEST_DIFFERENCE * len(code):
+            return fenced(code, language(name).fence)
+    else:
+        diff = clip(diff, ROOM_FOR_SUMMARY)
     return f"How it differs from the current program:\n\n{fenced(diff, 'diff')}"
 
 
@@ -92,7 +98,7 @@ def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> str:
         if old.get(name) != new.get(name):
             old_lines = lines_of(old.get(name, ""))
             new_lines = lines_of(new.get(name, ""))
-            lines += difflib.unified_diff(old_lines, new_lines, name, name, lineterm="")
+            lines += difflib.unified_diff(old_lines, new_lines, name, name, n=CONTEXT_LINES, lineterm="")
     return "".join(f"{line}\n" for line in lines)
 
 

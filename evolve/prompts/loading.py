@@ -7,9 +7,10 @@ from typing import Any
 import jinja2
 
 from evolve.core.errors import Fault, UsageError, unknown
-from evolve.core.text import clip, read_text
+from evolve.core.text import clip, read_text, size
 from evolve.edits.blocks import editable_text
 from evolve.prompts.listing import fenced
+from evolve.prompts.results import brief_error
 
 BUILT_IN_FOLDER = Path(__file__).parent / "templates"
 SUFFIX = ".jinja"
@@ -35,7 +36,14 @@ class Templates:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._jinja.filters |= {"fenced": fenced, "editable": editable_text, "clip": clip, "number": _number}
+        self._jinja.filters |= {
+            "fenced": fenced,
+            "editable": editable_text,
+            "clip": clip,
+            "brief_error": brief_error,
+            "number": _number,
+            "size": size,
+        }
 
     def render(self, name: str, values: dict[str, Any]) -> str:
         """Fill in a template. Raises Fault, with the template's name, if it has a mistake."""
@@ -65,5 +73,5 @@ def _read_folder(folder: Path, known: list[str]) -> dict[str, str]:
     return found
 
 
-def _number(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.10g}"
+def _number(value: float | None, digits: int = 10) -> str:
+    return "unknown" if value is None else f"{value:.{digits}g}"

@@ -11,10 +11,11 @@ from typing import Any
 from evolve.core.records import AGENT, Failure, Program, Prompt, Spec
 from evolve.edits.blocks import MARKER, lines_of
 from evolve.edits.languages import is_python
-from evolve.prompts import listing
+from evolve.prompts import listing, results
 from evolve.prompts.excerpts import function_and_opening, outline, without_markers
 from evolve.prompts.loading import Templates
-from evolve.prompts.trials import Trial
+from evolve.prompts.reviews import MOST_APPROACHES
+from evolve.prompts.trials import IdeaInHand, Leader, Trial, TriedIdea
 
 # Of a file with more characters than this, a small model is shown only one function.
 LONGEST_FOR_SMALL_MODEL = 2000
@@ -42,6 +43,11 @@ class Material:
     error: str | None = None  # Why the parent failed.
     tried: Sequence[Trial] = ()
     notes: str = ""
+    seconds: float | None = None  # The parent's evaluation took this long.
+    printed: str | None = None  # The parent printed this.
+    leader: Leader | None = None
+    ideas: Sequence[TriedIdea] = ()
+    idea: IdeaInHand | None = None
     room: int = listing.ROOM_FOR_FILES  # The most characters for a parent that has several files.
 
 
@@ -61,6 +67,9 @@ class Prompter:
             "rewriting": listing.rewriting(spec),
             "prose": is_prose,
             "noun": "text" if is_prose else "program",
+            "has_python": any(map(is_python, spec.seed_files)),
+            "show_tests": partial(results.show_tests, sign=spec.sign),
+            "show_time": partial(results.show_time, limit=spec.timeout),
         }
         self._system_messages: dict[bool, str] = {}
         self._steering: dict[str, Sequence[str]] = {"hints": (), "bans": ()}
@@ -84,14 +93,8 @@ class Prompter:
 
     def prompt(self, style: Style, material: Material, rng: Random, small: bool = False) -> Prompt:
         """Return the prompt that asks for a child. `small` says whether the model is a small one."""
-        values = self._campaign_values | {
-            "parent": material.parent,
-            "examples": material.examples,
-            "failures": material.failures,
-            "other": material.other,
-            "error": material.error,
-            "tried": material.tried,
-            "notes": material.notes,
+        values = self._campaign_values | vars(material)
+        values |= {
             "instruction": style.instruction,
             "small": small,
             "operator": style.template,
@@ -99,6 +102,8 @@ class Prompter:
             "show": partial(listing.show_program, spec=self._spec, rng=rng, room=material.room),
             "beside": partial(listing.show_example, parent=material.parent),
         }
+        if material.idea:
+            values["instruction"] = self._templates.render("idea", values)
         shown = material.parent
         if style.shows_outline:
             shown = _outlined(material.parent)
@@ -121,16 +126,20 @@ class Prompter:
         }
         return Prompt(self._system(values), self._templates.render(AGENT, values))
 
-    def notes(self, best: Program, tried: Sequence[Trial], notes: str) -> Prompt:
-        """Return the prompt that asks for new notes, which will replace the earlier `notes`."""
-        values = self._campaign_values | {
+    def notes(self, material: Material, has_stalled: bool = False) -> Prompt:
+        """Return the prompt that asks for new notes and, after a stall, for new approaches.
+
+        The material's parent is the best program.
+        """
+        values = self._campaign_values | vars(material)
+        values |= {
             "small": False,
-            "best": best,
-            "tried": tried,
-            "notes": notes,
+            "best": material.parent,
+            "count": MOST_APPROACHES,
             "show": partial(listing.show_program, spec=self._spec, rng=Random(0)),
         }
-        return Prompt(self.system_message(small=False), self._templates.render("notes", values))
+        user = self._templates.render("approaches" if has_stalled else "notes", values)
+        return Prompt(self.system_message(small=False), user)
 
 
 def _outlined(program: Program) -> Program:

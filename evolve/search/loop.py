@@ -76,6 +76,7 @@ class Loop:
         if self.futility.is_hopeless(ticket.id, result, cheap=cheap, inapplicable=inapplicable):
             self.stopping.stop("failing")
         await self.measure_leaders_again(ticket.choice.island)
+        self.proposer.strategy.judge()
         self.store.write_best()
 
     def record(self, ticket: Ticket, child: Program | None, result: Evaluation) -> None:

@@ -20,10 +20,12 @@ from evolve.prompts import Prompter
 from evolve.search.agent_attempts import AgentAttempts
 from evolve.search.assigning import Assigner
 from evolve.search.conversation import Conversation, check_complete
+from evolve.search.history import History
 from evolve.search.notes import Notes
 from evolve.search.prompting import Prompting
 from evolve.search.spending.ledger import Ledger
-from evolve.store import Store, recent, steering
+from evolve.search.strategy import Strategy
+from evolve.store import Store, ideas, recent, steering
 
 MODEL_FREE_TRIES = 4  # An operator with no model may try this often to make a program that is new.
 MOST_REASONS = 10  # Prompts give the reasons for only this many bans, the latest.
@@ -118,8 +120,10 @@ class Proposer:
         # Sampling is the baseline of independent draws, so its operators learn nothing of earlier children.
         hides_history = settings.policy == "sampling"
         self._prompter = _make_prompter(self._spec, settings)
-        self._notes = Notes(store, ledger, self._prompter, None if hides_history else settings.notes_every)
-        self._prompting = Prompting(store, self._prompter, self._notes, hides_history=hides_history)
+        history = History(store)
+        self.strategy = Strategy(store, settings, ledger.progress)
+        self._notes = Notes(store, ledger, self._prompter, history, self.strategy, settings)
+        self._prompting = Prompting(store, self._prompter, self._notes, None if hides_history else history)
         self._recent: deque[Program] = deque(maxlen=0)
         self._keeps_recent = self._assigner.model_free and not hides_history
         self.read_steering()
@@ -129,7 +133,6 @@ class Proposer:
         hints = [event.text or "" for event in steering.hints(self._store)]
         reasons = dict.fromkeys(event.text for event in steering.bans(self._store).values() if event.text)
         self._prompter.steer(hints, list(reasons)[-MOST_REASONS:])
-        self._notes.read_store()
         if self._keeps_recent:
             self._recent = self._load_recent_children()
 
@@ -142,7 +145,13 @@ class Proposer:
     def begin(self, number: int, choice: Choice) -> Ticket:
         """Give an attempt its operator, model and parents, and store it before anything is spent on it."""
         ticket = self._assigner.assign(number, choice)
-        self._store.begin_attempt(number, ticket.choice, ticket.operator, ticket.model)
+        idea = None
+        if not self.is_cheap(ticket):  # A small model could not follow an idea.
+            ticket, idea = self.strategy.take_over(ticket) or (ticket, None)
+        with self._store.writing():
+            self._store.begin_attempt(number, ticket.choice, ticket.operator, ticket.model)
+            if idea:
+                ideas.add_attempt(self._store, idea, number)
         return ticket
 
     async def propose(self, ticket: Ticket) -> Program:

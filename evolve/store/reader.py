@@ -25,7 +25,6 @@ from evolve.core.records import (
     CallPurpose,
     Choice,
     Evaluation,
-    Failure,
     Program,
     Prompt,
     Purpose,
@@ -355,19 +354,14 @@ class Reader:
             for call, model, system, user, text, finish_reason in self.db.execute(sql)
         ]
 
-    def failures(self, island: int, among: int) -> list[Failure]:
-        """Return one island's failures among the campaign's latest `among` attempts, oldest first."""
-        sql = """SELECT outcome, hint FROM current_attempts
-            WHERE id > (SELECT max(id) FROM attempts) - ? AND island = ? AND hint IS NOT NULL ORDER BY id"""
-        return [Failure(*row) for row in self.db.execute(sql, [among, island])]
-
     def attempts(self, first: int = 1, last: int = _LARGEST_ID) -> Iterator[Attempt]:
         """Yield the attempts that have ended, in order, from the id `first` to the id `last`.
 
         Their trials and transcripts are left out, and `agent_work.filled_in` adds them.
         """
         sql = """SELECT id, island, operator, model, program, outcome, error, started, finished, account,
-            version AS scorer_version FROM attempts WHERE +outcome IS NOT NULL AND id BETWEEN ? AND ? ORDER BY id"""
+            version AS scorer_version
+            FROM attempts WHERE +outcome IS NOT NULL AND id BETWEEN ? AND ? ORDER BY id"""
         for row in self.rows(sql, first, last):
             parents = self.parents(row["id"])
             files = self._files(row["program"], without=INHERITED)

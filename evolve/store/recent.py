@@ -37,6 +37,8 @@ class AttemptWithChild(NamedTuple):
     child: int
     score: float | None
     parent: int | None
+    island: int
+    hint: str | None
 
 
 def pulls(reader: Reader, after: int, last: int) -> list[Pull]:
@@ -94,20 +96,14 @@ def hint(reader: Reader, program: int) -> str | None:
     return text
 
 
-def attempts_with_children(
-    reader: Reader, island: int | None, among: int, count: int
-) -> list[AttemptWithChild]:
-    """Return up to `count` attempts that made a new program, from the latest `among`, oldest first.
-
-    If `island` is None, the attempts of every island count.
-    """
+def attempts_with_children(reader: Reader, among: int) -> list[AttemptWithChild]:
+    """Return those of the latest `among` attempts that made a new program, oldest first."""
     sql = f"""SELECT a.id, operator, outcome, gain, program,
             (SELECT score FROM programs WHERE id = program),
-            (SELECT program FROM parents WHERE attempt = a.id AND position = 0)
-        FROM current_attempts a WHERE {_IS_AMONG_LATEST} AND island = coalesce(?, island)
-        AND program IS NOT NULL AND +outcome NOT IN ('duplicate', 'abandoned') ORDER BY id DESC LIMIT ?"""
-    newest_first = [AttemptWithChild(*row) for row in reader.db.execute(sql, [among, island, count])]
-    return newest_first[::-1]
+            (SELECT program FROM parents WHERE attempt = a.id AND position = 0), island, hint
+        FROM current_attempts a WHERE {_IS_AMONG_LATEST}
+        AND program IS NOT NULL AND +outcome NOT IN ('duplicate', 'abandoned') ORDER BY id"""
+    return [AttemptWithChild(*row) for row in reader.db.execute(sql, [among])]
 
 
 def source(reader: Reader, program: int) -> str:
@@ -167,17 +163,27 @@ def last_request_for_notes(reader: Reader) -> int:
     return max(latest or 0, cut_off or 0)
 
 
-def latest_notes(reader: Reader) -> str | None:
-    """Return the latest notes that came whole, or else those of the campaign that this one started from.
+def latest_review(reader: Reader) -> tuple[int, str] | None:
+    """Return the id and the reply of the latest call for notes that was answered in full, if any was.
 
     Notes that were asked for before a ban or a change of scorer may praise what no longer counts, so they
     are passed over.
     """
-    sql = """SELECT reply FROM calls WHERE id >= ? AND id > ? AND purpose = 'summarise'
+    first_call = _first_call_for_notes(reader)
+    if first_call is None:
+        return None
+    sql = """SELECT id, reply FROM calls WHERE id >= ? AND purpose = 'summarise'
         AND finish_reason IN ('stop', 'eos') AND reply != '' ORDER BY id DESC LIMIT 1"""
     last_outdated_call = (reader.fact("upheaval") or {}).get("call", 0)
-    text: str | None = reader.one(sql, _first_call_for_notes(reader), last_outdated_call)
-    return text or reader.fact("notes")
+    row = reader.db.execute(sql, [max(first_call, last_outdated_call + 1)]).fetchone()
+    return (row[0], row[1]) if row else None
+
+
+def latest_notes(reader: Reader) -> str | None:
+    """Return the reply with the latest notes, or else that of the campaign that this one started from."""
+    review = latest_review(reader)
+    text: str | None = review[1] if review else reader.fact("notes")
+    return text
 
 
 def _first_call_for_notes(reader: Reader) -> int | None:

@@ -225,6 +225,17 @@ CREATE TABLE steering (  -- each command that a person gave
 );
 ALTER TABLE programs ADD banned INTEGER NOT NULL DEFAULT 0;  -- 1 if a ban names it or one of its ancestors
 CREATE INDEX banned_programs ON programs (id) WHERE banned;
+ALTER TABLE evaluations ADD printed TEXT;  -- as much of what the program printed as a model may see
+CREATE TABLE ideas (
+    id INTEGER PRIMARY KEY, title TEXT NOT NULL, description TEXT NOT NULL, origin TEXT NOT NULL,
+    call INTEGER REFERENCES calls, after INTEGER NOT NULL, version INTEGER NOT NULL,
+    outcome TEXT  -- NULL until it is judged
+);
+CREATE TABLE idea_attempts (
+    idea INTEGER NOT NULL REFERENCES ideas, attempt INTEGER NOT NULL REFERENCES attempts,
+    PRIMARY KEY (idea, attempt)
+) WITHOUT ROWID;
+CREATE INDEX ideas_by_attempt ON idea_attempts (attempt);
 CREATE VIEW current_evaluations AS SELECT * FROM evaluations
     WHERE version = (SELECT max(id) FROM scorer_versions);
 CREATE VIEW current_attempts AS SELECT * FROM attempts  -- those from which the search may learn

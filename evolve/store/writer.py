@@ -642,6 +642,7 @@ def _evaluation_columns(result: Evaluation) -> Row:
         "error": result.error,
         "hint": result.hint,
         "output": result.output,
+        "printed": result.printed,
         "seconds": result.seconds,
         "node": result.node,
         "finished": time.time(),

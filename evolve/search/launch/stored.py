@@ -253,6 +253,7 @@ def store_locations(store: Store, pool: Pool, stored: moving.Located) -> None:
         "prompts": pool.spec.prompts,
         "parameters": pool.spec.parameters,
         "version": pool.spec.version,
+        "machine": asdict(pool.spec)["machine"],
     }
     with store.writing():
         store.replace_dependencies(pool.digests)

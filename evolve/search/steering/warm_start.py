@@ -1,4 +1,4 @@
-"""Read the population and the notes of an earlier campaign, for `--population`."""
+"""Read the population, the notes and the ideas of an earlier campaign, for `--population`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from evolve.core.errors import UsageError
 from evolve.core.records import CARRIED, SEED, Program
 from evolve.edits import fingerprint
 from evolve.search.steering.commands import begin_given
-from evolve.store import Reader, Store, recent, steering
+from evolve.store import Reader, Store, ideas, recent, steering
 from evolve.store import folder as folders
 
 
@@ -18,6 +18,7 @@ class WarmStart:
 
     bundles: list[tuple[int, Mapping[str, str]]]  # Each is an island, and a program for it.
     notes: str | None
+    judged_ideas: list[ideas.Idea]
 
     @classmethod
     def read(cls, path: Path, seed: Mapping[str, str]) -> "WarmStart":
@@ -33,7 +34,7 @@ class WarmStart:
             for number, island in _population(reader).items():
                 program = reader.program(number)
                 bundles.append((island, program.child_bundle(_fitted(program, old_seed, seed))))
-            return cls(bundles, recent.latest_notes(reader))
+            return cls(bundles, recent.latest_notes(reader), ideas.judged(reader))
 
     def store_in(self, store: Store) -> None:
         """Store each program as an attempt that waits to be scored, unless the campaign has it already."""
@@ -42,6 +43,7 @@ class WarmStart:
                 begin_given(store, CARRIED, bundle, SEED, island)
         if self.notes:
             store.set_facts(notes=self.notes)
+        ideas.carry(store, self.judged_ideas)
 
 
 def _population(reader: Reader) -> dict[int, int]:
