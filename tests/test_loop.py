@@ -185,7 +185,7 @@ def test_a_filtered_child_goes_no_further_and_the_holdout_runs_at_the_end(run, t
     assert all(stage["saved_usd"] == pytest.approx(stage["saved_seconds"]) for stage in summary["stages"])
     assert summary["cost"]["compute_usd"] == pytest.approx(summary["cost"]["evaluation_seconds"])
     assert set(query(tmp_path / "run", "SELECT tests FROM evaluations")) == {'{"a": 1.0}'}
-    assert set(query(tmp_path / "run", "SELECT data FROM artifacts")) == {b"text"}
+    assert set(query(tmp_path / "run", "SELECT data FROM contents")) == {b"text"}
 
     resumed = evolve.resume(campaign, attempts=5, model=script(8))
     assert resumed.summary()["holdout"]["uses"] == 2

@@ -159,6 +159,10 @@ def connect(file: Path, mode: str) -> Database:
         if mode == "ro":  # A reader must change nothing, so it migrates a copy.
             db = _temporary_copy(db)
         migrations.apply(db)
+        if mode == "rw":
+            # This hands the room that a migration has freed back to the disk. It can wait if that is full.
+            with suppress(sqlite3.OperationalError):
+                db.vacuum()
     return db
 
 

@@ -35,6 +35,7 @@ from evolve.core.records import (
 )
 from evolve.evaluators import noise
 from evolve.store import folder as folders
+from evolve.store.artifacts import unpacked
 
 Row = dict[str, Any]
 
@@ -215,9 +216,10 @@ class Reader:
 
     def artifacts(self, program: int, version: int | None = None) -> dict[str, bytes]:
         """Return the artifacts of a program's first score, by name. `version` names an earlier scorer."""
-        sql = """SELECT name, data FROM artifacts JOIN evaluations e ON e.id = evaluation
-            WHERE program = ? AND purpose = 'search' AND version = ?"""
-        return dict(self.db.execute(sql, [program, version or self.scorer_version]))
+        sql = """SELECT name, data, size FROM artifacts JOIN evaluations e ON e.id = evaluation
+            JOIN contents ON contents.id = content WHERE program = ? AND purpose = 'search' AND version = ?"""
+        rows = self.db.execute(sql, [program, version or self.scorer_version])
+        return {name: unpacked(data, size) for name, data, size in rows}
 
     def best(self) -> int:
         """Return the id of the leader."""

@@ -19,6 +19,8 @@ from collections.abc import Callable
 
 from sqlite_utils import Database, Migrations
 
+from evolve.store.artifacts import add_artifact
+
 FORMAT = 5
 migrations = Migrations("evolve")
 
@@ -236,6 +238,14 @@ CREATE TABLE idea_attempts (
     PRIMARY KEY (idea, attempt)
 ) WITHOUT ROWID;
 CREATE INDEX ideas_by_attempt ON idea_attempts (attempt);
+CREATE TABLE contents (  -- of artifacts. If `data` is shorter than `size`, it is compressed with zlib
+    id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, size INTEGER NOT NULL, data BLOB NOT NULL
+);
+ALTER TABLE artifacts RENAME TO whole_artifacts;  -- the migration moves its rows, and drops it
+CREATE TABLE artifacts (
+    evaluation INTEGER NOT NULL REFERENCES evaluations, name TEXT NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents, PRIMARY KEY (evaluation, name)
+);
 CREATE VIEW current_evaluations AS SELECT * FROM evaluations
     WHERE version = (SELECT max(id) FROM scorer_versions);
 CREATE VIEW current_attempts AS SELECT * FROM attempts  -- those from which the search may learn
@@ -305,4 +315,7 @@ def add_steering(db: Database) -> None:
     """Make format 5, which adds steering, the versions of the scorer, and ideas."""
     for statement in _FORMAT_5.split(";"):
         db.execute(statement)
+    for evaluation, name, data in db.execute("SELECT * FROM whole_artifacts ORDER BY rowid"):
+        add_artifact(db, evaluation, name, data)
+    db.execute("DROP TABLE whole_artifacts")
     db.execute("PRAGMA user_version = 5")

@@ -30,6 +30,7 @@ from evolve.core.records import (
 from evolve.core.text import redactor, storable
 from evolve.store import folder as folders
 from evolve.store import keeping
+from evolve.store.artifacts import add_artifact
 from evolve.store.best import BestFolder
 from evolve.store.reader import Reader, Row
 from evolve.store.schema import change_evaluation, recount
@@ -459,7 +460,7 @@ class Store(Reader):
         """Store an evaluation's artifacts, and record which verdicts it rests on."""
         self.mark_used(result.verdict_calls)
         for name, data in result.artifacts.items():
-            self._insert("artifacts", evaluation=evaluation, name=name, data=data)
+            add_artifact(self.db, evaluation, self._clean(name), data)
 
     def _update_score(self, program: int) -> None:
         """Set a program's score to the mean of those of the search's measurements that succeeded."""
@@ -471,8 +472,9 @@ class Store(Reader):
         """Add artifacts, such as pictures, to the evaluation that first scored a program."""
         sql = "SELECT id FROM current_evaluations WHERE program = ? AND purpose = 'search'"
         evaluation = self.one(sql, program)
-        for name, data in artifacts.items():
-            self._insert("artifacts", "REPLACE", evaluation=evaluation, name=name, data=data)
+        with self.writing():
+            for name, data in artifacts.items():
+                add_artifact(self.db, evaluation, self._clean(name), data)
         self.mark_best_stale()
 
     def mark_best_stale(self) -> None:
