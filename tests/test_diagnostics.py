@@ -1,6 +1,7 @@
 """What a prompt says of how programs did, and what it must not say."""
 
 import itertools
+import re
 from dataclasses import replace
 from random import Random
 
@@ -9,6 +10,7 @@ from provider import returning
 from test_prompts import SPEC, program, write
 from test_proposer import Campaigns
 
+import evolve
 from evolve.core.records import MAIN, Evaluation, Machine
 from evolve.models import Scripted
 from evolve.prompts import Prompter
@@ -101,7 +103,8 @@ def test_a_prompt_shows_the_tests_and_says_which_children_behaved_alike(prompts_
     first = {"score": 2, "tests": {"easy": 2, "scan": 0}, "seconds": 30}
     worse = {"score": 1, "tests": {"easy": 1, "scan": 0}}
     replies = [returning(fields) for fields in (first, worse, worse | {"seconds": 1}, first | {"seconds": 1})]
-    prompts = prompts_after(*replies)
+    prompts = prompts_after(*replies, returning(first | {"score": 3}))
+    assert "better, at 3\n" in prompts[5]
     assert "Tests, the worst first: scan = 0, easy = 2\nIt took 30 s, which is 50% of the time" in prompts[1]
     assert "worse, at 1; easy 2 to 1\n" in prompts[2]
     assert "Alike" not in prompts[2]
@@ -130,3 +133,34 @@ def test_a_prompt_tells_what_another_island_tried(prompts_after, tmp_path):
     replies = [returning(1), f"Use LFU with history.\n{returning(5)}"]
     prompt = prompts_after(*replies, policy=f"{tmp_path}/apart.py:Apart")[-1]
     assert "- Use LFU with history. (diff, on another island): better, at 5\n" in prompt
+    assert "take another way" in prompt
+
+
+PROBLEM = """
+from evolve import Problem
+
+def score(candidate, rng, context):
+    print("the scorer's secret")
+    context.start("print('the reference' + ' solution')")
+    context.command("echo the expected output")
+    return candidate.f()
+
+problem = Problem("Make f large.", seed="seed.py", score=score)
+"""
+
+
+def test_a_prompt_has_what_the_program_printed_and_what_it_can_really_use(tmp_path):
+    (tmp_path / "problem.py").write_text(PROBLEM)
+    (tmp_path / "seed.py").write_text("def f():\n    print('gap', 6 * 7)\n    return 0\n")
+
+    def use_all(prompt, seed):
+        compilers = re.search(r"Compilers: (.*?)\. ", prompt.system)
+        assert "numpy" in prompt.system
+        names = compilers[1].split(", ") if compilers else []
+        return f"```python\nimport numpy, shutil\ndef f():\n    return all(map(shutil.which, {names}))\n```"
+
+    campaign = evolve.run(tmp_path, model=Scripted(use_all), attempts=1, out=tmp_path / "run", quiet=True)
+    [attempt] = campaign.attempts()
+    assert "It printed:\n\n```text\ngap 42\n```" in attempt.prompt
+    assert not re.search("secret|reference|expected", attempt.prompt)
+    assert attempt.score == 1

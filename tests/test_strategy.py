@@ -5,6 +5,7 @@ import itertools
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from campaigns import query
@@ -16,6 +17,7 @@ from test_proposer import Campaigns
 from evolve.core.records import Reply
 from evolve.models import Scripted
 from evolve.prompts.reviews import LONGEST_TITLE, MOST_APPROACHES, approaches_in, notes_in
+from evolve.search.steering.warm_start import WarmStart
 from evolve.store import Store, ideas, steering
 
 REVIEW = """Small steps no longer help.
@@ -96,7 +98,7 @@ def test_a_resume_goes_on_with_the_ideas_even_if_a_kill_came_before_they_were_st
     with closing(sqlite3.connect(campaigns.path / "campaign.db")) as db, db:
         assert db.execute("DELETE FROM ideas").rowcount == 3
     campaigns.resume(attempts=13, notes_every=100)
-    assert stored_ideas(campaigns.resume(attempts=22, notes_every=100)) == JUDGED
+    assert stored_ideas(campaigns.resume(attempts=26, notes_every=100)) == JUDGED
     assert len(model.requests) == 1
 
 
@@ -109,7 +111,7 @@ def test_ideas_that_keep_losing_are_asked_for_ever_less_often_and_the_model_is_t
 
 
 def test_a_ban_drops_the_ideas_that_wait_and_hides_what_rests_on_the_banned_program(campaigns):
-    campaign = campaigns.run(Stuck(), policy="islands", attempts=20)
+    campaign = campaigns.run(Stuck(), policy="islands", operators="diff", attempts=20)
     with Store.open(campaigns.path) as store:
         assert [idea.title for idea in ideas.judged(store)] == ["Dead end", "Broken"]
         store.db.execute("UPDATE programs SET banned = 1 WHERE score = 2")
@@ -176,3 +178,14 @@ def test_any_reply_gives_a_few_approaches_with_short_titles(parts):
     approaches = approaches_in("".join(parts))
     assert len(approaches) <= MOST_APPROACHES
     assert all(0 < len(title) <= LONGEST_TITLE and "\n" not in title and text for title, text in approaches)
+
+
+def test_a_warm_start_tells_the_model_what_came_of_the_earlier_ideas(campaigns):
+    earlier = campaigns.run(Stuck(), policy="islands", attempts=26)
+    carried = WarmStart.read(earlier.path, earlier.seed.files)
+    campaigns.run(Stuck(), name="later", policy="islands", attempts=0)
+    with Store.open(campaigns.path) as store:
+        replace(carried, bundles=[]).store_in(store)
+    [attempt] = campaigns.resume(attempts=1).attempts()
+    assert "- Valley: improved in an earlier search\n" in attempt.prompt
+    assert "APPROACH" not in attempt.prompt

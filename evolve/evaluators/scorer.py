@@ -142,6 +142,9 @@ class ScorerProcess:
             setup.python = str(loaded.environment.python)
             setup.importable = list(dict.fromkeys([*loaded.environment.importable, *setup.importable]))
         evaluation = run_scorer(score, rng_seed, context, setup)
+        # A problem is open to tampering if its scoring code shares the program's process, and so its output.
+        if request.scorer == "score" and not loaded.problem.tampering:
+            evaluation = replace(evaluation, printed=context.printed_by_program())
         if printed := _take_own_output():
             evaluation = replace(evaluation, output=evaluation.output + printed)
         if setup.lender.descriptors or cuda.in_use():

@@ -81,7 +81,9 @@ class History:
         figures = after.tests or {
             name: value for name, value in after.metrics.items() if name != "combined_score"
         }
-        is_alike = bool(after.tests) and diagnostics.repeats_earlier_tests(self._store, child, parent)
+        is_alike = bool(after.tests) and diagnostics.behaves_alike(
+            self._store, child, parent, has_objectives=bool(self._spec.objectives)
+        )
         return Effect(largest_moves({**before.metrics, **before.tests}, figures), is_alike)
 
     def leader(self) -> Leader | None:

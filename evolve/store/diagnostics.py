@@ -43,13 +43,22 @@ def result(reader: Reader, program: int | None) -> Result:
     return Result(scorer, json.loads(metrics), json.loads(tests), *rest)
 
 
-def repeats_earlier_tests(reader: Reader, program: int, parent: int | None) -> bool:
-    """Return whether a program got the same result on every test as its parent or a recent program did."""
+def behaves_alike(reader: Reader, program: int, parent: int | None, *, has_objectives: bool) -> bool:
+    """Return whether a program has the score and the tests' results of its parent or of a recent program.
+
+    If the problem has objectives, the two must have the same metrics as well.
+    """
     sql = """SELECT 1 FROM current_evaluations own JOIN current_evaluations earlier
         WHERE own.program = :program AND own.purpose = 'search' AND own.tests != '{}'
         AND (earlier.program = :parent OR earlier.program BETWEEN :program - :neighbours AND :program - 1)
-        AND earlier.purpose = 'search' AND earlier.tests = own.tests LIMIT 1"""
-    values = {"program": program, "parent": parent, "neighbours": NEIGHBOURS}
+        AND earlier.purpose = 'search' AND earlier.score = own.score AND earlier.tests = own.tests
+        AND (NOT :has_objectives OR earlier.metrics = own.metrics) LIMIT 1"""
+    values = {
+        "program": program,
+        "parent": parent,
+        "neighbours": NEIGHBOURS,
+        "has_objectives": has_objectives,
+    }
     return reader.db.execute(sql, values).fetchone() is not None
 
 
