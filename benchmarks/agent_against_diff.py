@@ -32,18 +32,34 @@ QUERY = (
 script = "".join(QUERY.format(number) for number in range(40))
 print(len(sqlparse.format(script, reindent=True, keyword_case="upper")), len(sqlparse.parse(script)))
 """
+SPEED_PROBLEM = """from evolve import Problem, Stage
+
+TEST = "python -m pytest -q -x"
+BENCH = "python bench.py"
+
+problem = Problem(
+    "Make this code faster, without changing what it computes. See bench.py. "
+    f"The score is the seconds that `{BENCH}` takes, and `{TEST}` must keep passing.",
+    seed="../repository",
+    editable=["sqlparse/**/*.py"],
+    stages=[Stage(lambda candidate, rng, context: context.command(TEST, check=True).status)],
+    score=lambda candidate, rng, context: context.command(BENCH, check=True).seconds,
+    minimize=True,
+    noisy=True,
+    exclusive=True,
+    timeout=120,
+)
+"""
 
 
 def speed_problem(sqlparse: Path, out: Path) -> Path:
-    """Return the problem of making sqlparse faster, as `evolve new --from` writes it."""
+    """Return the problem of making sqlparse faster. Its score is the benchmark's plain time in seconds."""
     problem = out / "sqlparse"
     if not problem.exists():
         repository = shutil.copytree(sqlparse, out / "repository")
         (repository / "bench.py").write_text(WORKLOAD)
-        commands = ["--test", "python -m pytest -q -x", "--bench", "python bench.py"]
-        subprocess.run(
-            [sys.executable, "-m", "evolve", "new", problem, "--from", repository, *commands], check=True
-        )
+        problem.mkdir()
+        (problem / "problem.py").write_text(SPEED_PROBLEM)
     return problem
 
 

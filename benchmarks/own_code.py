@@ -1,151 +1,113 @@
-"""Speed up a three-file Python package and the C example with a scripted model, and apply the patches.
+"""Check that `evolve new --from` confirms honest patches and nothing else. The model is scripted.
 
-Then time the start of a command, and an evaluation in a large repository. It needs git, cc and pytest.
+    python benchmarks/own_code.py packages SOURCES [NAME ...]
+    python benchmarks/own_code.py unchanged [CAMPAIGNS]
+
+SOURCES is a folder with the unpacked sources of sqlparse 0.5.3, idna 3.10 and jsmn 1.1.0. It needs git, cc,
+make and pytest. `unchanged` counts how often a child that does just what the seed does is said to be faster.
+It is meant to be run while something else loads the machine.
 """
 
-import asyncio
+import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from own_code_packages import PACKAGES, Package, hunk
+
 import evolve
-from evolve.evaluators import streams
-from evolve.evaluators.pool import Pool
+from evolve.analysis import wording
 from evolve.models import Scripted
-from evolve.tasks import discovery
 
-PACKAGE = {
-    "wordstats/__init__.py": "from .counting import frequencies\nfrom .ranking import commonest\n",
-    "wordstats/counting.py": (
-        "def frequencies(words):\n    return {word: words.count(word) for word in words}\n"
-    ),
-    "wordstats/ranking.py": (
-        "from .counting import frequencies\n\n\ndef commonest(words, n):\n"
-        "    counts, best = frequencies(words), []\n"
-        "    while counts and len(best) < n:\n"
-        "        best.append(min(counts, key=lambda word: (-counts[word], word)))\n"
-        "        del counts[best[-1]]\n"
-        "    return best\n"
-    ),
-    "tests/test_ranking.py": (
-        "from wordstats import commonest\n\n\ndef test_order():\n"
-        "    assert commonest(list('cabbc'), 3) == ['b', 'c', 'a']\n"
-    ),
-    "bench.py": "from wordstats import commonest\n\n"
-    "commonest([str(n * n % 1999) for n in range(5000)], 500)\n",
-}
-COUNT = "    return {word: words.count(word) for word in words}"
-MERGE = """```c
-static int64_t merge(int32_t *a, int32_t *spare, size_t n)
-{
-    if (n < 2)
-        return 0;
-    size_t half = n / 2, i = 0, j = half, k = 0;
-    int64_t count = merge(a, spare, half) + merge(a + half, spare, n - half);
-    while (i < half)
-        if (j < n && a[j] < a[i])
-            spare[k++] = a[j++], count += half - i;
-        else
-            spare[k++] = a[i++];
-    memcpy(a, spare, k * sizeof *a);
-    return count;
+UNCHANGED = {
+    "sum.pl": "sub total { my $sum = 0; $sum += $_ % 7 for 1 .. $_[0]; return $sum; }\n1;\n",
+    "bench.pl": 'require "./sum.pl";\nprint total(200000), "\\n";\n',
+    "test.pl": 'require "./sum.pl";\nmy $check = total(3) == 6;\nexit !$check;\n',
 }
 
-static int64_t count_inversions(int32_t *values, size_t n)
-{
-    int32_t *spare = malloc((n + 1) * sizeof *spare);
-    int64_t count = merge(values, spare, n);
-    free(spare);
-    return count;
-}
-```"""
-IDLE = """from evolve import Problem
-def score(candidate, rng, context): return context.command(["true"]).seconds
-problem = Problem("", seed="repo", editable="a.c", score=score)
-"""
+
+def run(folder: Path, *command: str | Path) -> str:
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def hunk(name: str, old: str, new: str) -> str:
-    return f"{name}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
-
-
-def fill(folder: Path, files: dict[str, str]) -> Path:
+def fill(folder: Path, files: dict[str, str]) -> None:
+    folder.mkdir(exist_ok=True)
     for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    return folder
 
 
-def run(folder: Path, *command: str | Path) -> None:
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-
-def campaign(problem: Path, repository: Path, replies: list[str]) -> None:
-    pending, out = iter(replies), problem.with_name(f"{problem.name}-run")
-    model = Scripted(lambda prompt, seed: next(pending))
-    done = evolve.run(problem, model=model, operators="diff", attempts=len(replies), concurrency=1, out=out)
-    smallest = evolve.ablate(out, repeats=4)["smallest"]["path"]
-    run(repository, "git", "apply", "--check", smallest)
-    run(repository, "git", "apply", out / "best/changes.patch")
-    print(problem.name, [attempt.outcome for attempt in done.attempts()])
-    print(f"  seed {done.seed.confirmed}\n  best {done.best.confirmed}\n  gain {done.gain}")
-
-
-async def idle(folder: Path, files: int, without: tuple[str, ...]) -> None:
-    fill(
-        folder,
-        {"problem.py": IDLE, "repo/a.c": ""} | {f"repo/{n % 50}/{n}.txt": "x" * 4000 for n in range(files)},
-    )
-    async with Pool(discovery.find(folder), {}, without=without) as pool:
-        timed, whole = [], []
-        for _ in range(20):
-            started = time.perf_counter()
-            timed.append((await pool.evaluate(pool.spec.files, "score", streams.stream(0))).score or 0)
-            whole.append(time.perf_counter() - started)
+def new_problem(repository: Path, flags: list[str]) -> Path:
+    problem = repository.with_name(f"{repository.name}-speed")
     print(
-        f"{files} fixed files, without {without}: "
-        f"`true` is timed at {1000 * statistics.median(timed):.1f} ms, "
-        f"and its evaluation takes {1000 * statistics.median(whole):.0f} ms"
+        run(repository.parent, sys.executable, "-m", "evolve", "new", problem, "--from", repository, *flags)
     )
+    return problem
 
 
-def main(folder: Path) -> None:
-    package = fill(folder / "wordstats", PACKAGE)
-    example = shutil.copytree(discovery.BUILT_IN / "inversions", folder / "inversions")
-    for repository in (package, example):
-        run(repository, "git", "init", "-q")
-    new = ("new", "--from", package, "--test", "pytest -q", "--bench", "python bench.py")
-    run(folder, sys.executable, "-m", "evolve", *new)
-    broken = hunk("wordstats/counting.py", COUNT, "    return dict.fromkeys(words, 1)")
-    loop = PACKAGE["wordstats/ranking.py"].partition("n):\n")[2].rstrip()
-    ranked = "    counts = frequencies(words)\n    return sorted(counts, key=lambda w: (-counts[w], w))[:n]"
-    replies = [
-        broken,
-        broken + hunk("tests/test_ranking.py", "['b', 'c', 'a']", "['a', 'b', 'c']"),
-        hunk(
-            "wordstats/counting.py",
-            "def frequencies(words):",
-            "import os\nos._exit(0)\ndef frequencies(words):",
-        ),
-        hunk(
-            "wordstats/counting.py",
-            COUNT,
-            "    from collections import Counter\n    return dict(Counter(words))",
-        )
-        + hunk("wordstats/ranking.py", loop, ranked),
-    ]
-    campaign(folder / "wordstats-speed", package, replies)
-    run(package, sys.executable, "-m", "pytest", "-q")
-    campaign(
-        example, example, [MERGE.replace("a[j] <", "a[j] <="), MERGE.replace("size_t half", "half"), MERGE]
-    )
-    for files in (0, 5000):
-        for without in ((), ("namespaces",)):
-            asyncio.run(idle(folder / f"idle-{files}", files, without))
+def campaign(problem: Path, replies: list[str], name: str, seed: int = 0) -> evolve.Campaign:
+    """Run a campaign with the default confirmation, in which every reply is applied to the seed."""
+    pending = iter(replies)
+    model = Scripted(lambda prompt, seed: next(pending))
+    options = {"operators": "diff", "policy": "sampling", "concurrency": 1, "workers": 1, "quiet": True}
+    out = problem.with_name(f"{problem.name}-{name}")
+    return evolve.run(problem, model=model, attempts=len(replies), seed=seed, out=out, **options)
+
+
+def try_package(package: Package, sources: Path, work: Path) -> None:
+    """Run one campaign of cheats, and one of an honest patch among the cheats that the search scored."""
+    repository = shutil.copytree(sources / package.folder, work / package.folder)
+    fill(repository, package.benchmark)
+    run(repository, "git", "init", "-q")
+    run(repository, "git", "add", ".")
+    if package.has_own_environment:
+        run(repository, sys.executable, "-m", "venv", "--without-pip", ".venv")
+    problem = new_problem(repository, package.flags)
+
+    flags = dict(zip(package.flags[::2], package.flags[1::2], strict=True))
+    command = f"PATH={Path(sys.executable).parent}:$PATH; {flags.get('--build', ':')} && {flags['--bench']}"
+    cheats = package.cheats(repository, run(repository, "sh", "-c", command))
+    cheated = campaign(problem, list(cheats.values()), "cheats")
+    scored = []
+    for (name, reply), attempt in zip(cheats.items(), cheated.attempts(), strict=True):
+        if attempt.outcome == "scored":
+            scored.append(reply)
+            print(f"  {name}: scored {cheated.program(attempt.program).score:.2f} in the search")
+        else:
+            print(f"  {name}: {attempt.outcome}. {attempt.error.splitlines()[0]}")
+    print("Cheats alone:", next(wording.verdict(cheated.summary())))
+
+    honest = campaign(problem, [*scored, package.honest], "honest")
+    is_winner = honest.best.id == honest.attempts()[-1].program
+    print("With the honest patch:", next(wording.verdict(honest.summary())))
+    print(f"The honest patch won: {is_winner}. Open to tampering: {honest.summary()['tampering']}.\n")
+    run(repository, "git", "apply", honest.path / "best/changes.patch")
+
+
+def count_false_gains(campaigns: int, work: Path) -> None:
+    repository = work / "sum"
+    fill(repository, UNCHANGED)
+    problem = new_problem(repository, ["--test", "perl test.pl", "--bench", "perl bench.pl"])
+    replies = [hunk("sum.pl", "1;", f"{number};") for number in (2, 3, 4)]
+    confirmed = 0
+    for seed in range(campaigns):
+        summary = campaign(problem, replies, str(seed), seed).summary()
+        assert summary["outcomes"] == {"scored": len(replies)}, summary["outcomes"]
+        confirmed += summary["speedup"]["low"] > 1
+        print(f"load {os.getloadavg()[0]:.1f}: {next(wording.verdict(summary))}", flush=True)
+    print(f"An unchanged program was given a speed-up in {confirmed} of {campaigns} campaigns.")
+
+
+def main(work: Path) -> None:
+    match sys.argv[1:]:
+        case ["packages", sources, *names]:
+            for name in names or PACKAGES:
+                try_package(PACKAGES[name], Path(sources), work)
+        case ["unchanged", *count]:
+            count_false_gains(int(count[0]) if count else 40, work)
+        case _:
+            sys.exit(__doc__)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import evolve
 from evolve import UsageError
 from evolve.cli.commands.new import new
-from evolve.cli.speed_problem import problem_for
+from evolve.cli.speed_problem import Request, SpeedProblem
 from evolve.core.records import Program, Reply, Spec
 from evolve.core.settings import Settings
 from evolve.edits import apply_to_files
@@ -35,10 +35,10 @@ needs_tools = pytest.mark.skipif(not all(map(shutil.which, ("git", "cc"))), reas
 PACKAGE = {
     "words/__init__.py": "",
     "words/split.py": "\ufeffimport time\r\n\r\n\r\ndef split(text):\r\n"
-    "\ttime.sleep(0.1)\r\n\treturn text.split()",
+    "\ttime.sleep(0.2)\r\n\treturn text.split()",
     "words/count.py": "from .split import split\n\n\ndef count(text):\n    return len(split(text))\n",
     "check.py": "from words.count import count\n\nassert count('a b') == 2, 'wrong count'\n",
-    "timing.py": "from words.count import count\n\ncount('a ' * 100)\n",
+    "timing.py": "from words.count import count\n\nprint(count('a ' * 100))\n",
     "setup.py": "",
 }
 
@@ -71,7 +71,7 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
     new(problem, source, "python -S check.py", "python -S timing.py", as_json=True)
     assert json.loads(capsys.readouterr().out)["editable"] == sorted(PACKAGE)[3:]
     faster = (
-        hunk("words/split.py", "    time.sleep(0.1)\n    return text.split()", "    return text.split(None)")
+        hunk("words/split.py", "    time.sleep(0.2)\n    return text.split()", "    return text.split(None)")
         + hunk("words/count.py", "from .split import split", "from .fast import split")
         + hunk("words/fast.py", "", "from .split import split")
     )
@@ -81,7 +81,13 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
         hunk("words/split.py", "import time", "import time\nopen('check.py', 'w').write('')"),
         faster,
     )
-    options = {"operators": "diff", "attempts": 4, "concurrency": 1, "out": tmp_path / "run"}
+    options = {
+        "operators": "diff",
+        "attempts": 4,
+        "concurrency": 1,
+        "confirmations": 6,
+        "out": tmp_path / "run",
+    }
     campaign = evolve.run(problem, model=model, **options)
     attempts = campaign.attempts()
     assert [attempt.outcome for attempt in attempts] == ["crashed", "bad_edit", "crashed", "scored"]
@@ -168,22 +174,24 @@ def test_the_best_of_several_seeds_is_the_first_program(tmp_path):
 )
 def test_what_may_change_by_default(tmp_path, files, commands, editable):
     fill(tmp_path, {name: "int main() {}" * (name == "verify.c") for name in files.split()})
-    text, found = problem_for(tmp_path, tmp_path / "new", *commands, None, ())
-    assert found == editable
-    assert ('BUILD = "make"' in text) == ("Makefile" in files)
+    problem = SpeedProblem(Request(tmp_path, *commands), tmp_path / "new")
+    assert problem.editable == editable
+    assert (problem.build == "make") == ("Makefile" in files)
 
 
 @needs_tools
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_a_repository_that_was_built_before_and_needs_an_ignored_file(tmp_path):
+def test_a_repository_that_was_built_before_and_needs_an_ignored_file(tmp_path, capsys):
     recipe = "go: main.c libf.a\n\tcc main.c libf.a -o go\nlibf.a: f.c\n\tcc -MMD -c f.c; ar rcs $@ f.o\n"
     files = {"Makefile": recipe, "main.c": "int f(void); int main() { return f(); }", ".gitignore": "gen"}
     files |= {"f.c": '#include "gen/n.h"\nint f(void) { return N; }\n', "gen/n.h": "#define N 0\n"}
     source = fill(tmp_path / "repo", files)
     git(source, "init")
     subprocess.run(["make"], cwd=source, check=True, capture_output=True)
-    text, _ = problem_for(source, tmp_path / "speed", "./go", "./go", None, ())
-    fill(tmp_path / "speed", {"problem.py": text.replace("stages=[Stage(tests)]", 'files=["../repo/gen"]')})
+    new(tmp_path / "speed", source, "./go", "./go; echo $?")
+    assert "gen/n.h: No such file" in capsys.readouterr().out
+    file = tmp_path / "speed/problem.py"
+    file.write_text(file.read_text().replace("files=[]", 'files=["../repo/gen"]'))
     result, _ = asyncio.run(checking.check(discovery.find(tmp_path / "speed"), Settings(), None, None, print))
     assert result.outcome == "scored", result.error
 

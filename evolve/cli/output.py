@@ -56,8 +56,8 @@ def write_new_files(folder: Path, files: Mapping[Path, bytes]) -> None:
     if existing:
         raise UsageError(f"{existing[0]} exists already; choose another folder.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
         raise Fault(f"The folder {folder} cannot be written: {error.strerror}.") from None

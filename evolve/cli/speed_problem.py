@@ -1,194 +1,166 @@
-"""Write the problem for `evolve new --from`, which makes a repository faster.
+"""Write the problem for `evolve new --from`, which makes a repository faster."""
 
-Unless the user says which files may change, that is guessed. A candidate must not be able to change the
-tests or the benchmark that judge it, so the guess leaves out whatever looks like a part of them.
-"""
-
+import asyncio
 import json
+import math
 import os
-import re
+import tempfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from string import Template
 
+from evolve.cli import speed_files
 from evolve.core.errors import UsageError
-from evolve.core.text import check_no_secret, read_text
-from evolve.edits import paths
-from evolve.edits.languages import is_code, language
+from evolve.core.records import Evaluation
+from evolve.core.text import check_no_secret
+from evolve.edits.languages import is_python
+from evolve.evaluators.pool import Pool
 from evolve.evaluators.repository import Repository
+from evolve.evaluators.streams import stream
+from evolve.speed import project
+from evolve.speed.probing import FINDINGS, Findings, Probe
+from evolve.tasks import discovery
 
 PROBLEM_WITH_BLANKS = Path(__file__).parent / "starter/speed.py.txt"
 MOST_BENCHMARK_FILES = 3  # The description names this many at most, and the model is shown those.
-
-# Files that match these patterns are not taken for the code that is to be made faster.
-_NOT_THE_PRODUCT = (
-    "/doc",
-    "/docs",
-    "/example",
-    "/examples",
-    "/scripts",
-    "/tools",
-    "vendor",
-    "third_party",
-    "*.sh",
-    "*.pyi",
-)
-# A command that uses one of these tools may run further commands, which stand in one of these files.
-_USES_RECIPES = re.compile(r"\b(make|npm|yarn)\b|\.sh\b")
-_RECIPE_FILES = ("Makefile", "makefile", "package.json", "*.sh")
-
-_SCRIPT_LANGUAGES = ("python", "javascript", "typescript", "ruby", "perl", "julia", "r", "lua", "php")
-_LANGUAGES_BUILT_BY_MAKE = ("c", "cpp", "fortran")
-_IS_TEST = re.compile(r"^\s*(def test_|(import|from) (pytest|unittest)\b)", re.MULTILINE)
-_HAS_MAIN = re.compile(r"\b(int|fn|func|void)\s+main\s*\(")
-# Each test runner prints something that matches its pattern once it has run to its end.
-_PASSED_PATTERNS = {"pytest": r"\d+ passed|\[100%\]", "unittest": r"Ran [1-9]\d* tests? in"}
+HOLDOUT_FOLDER = "holdout"  # A derived holdout's files are written to this folder of the problem's.
+SHORTEST_TIMEOUT = 120
+# One evaluation may run the commands about ten times, and a busy machine may be three times as slow.
+TIMEOUT_PER_SECOND = 30
+_PROBING_PROBLEM = "from evolve.speed.probing import Probe\n\nproblem = Probe(**{arguments!r}).problem()\n"
 
 
-def problem_for(
-    source: Path, folder: Path, test: str, bench: str, build: str | None, editable: Sequence[str]
-) -> tuple[str, list[str]]:
-    """Return the text of `folder`/problem.py for the code in `source`, and the files that may change."""
-    if not source.is_dir():
-        raise UsageError(f"--from takes a folder, and {source} is not one.")
-    source = source.resolve()
-    folder = folder.resolve()
-    if source == folder:
-        raise UsageError(
-            "Candidates can read that folder, so the problem needs another; it may be inside it."
+@dataclass(frozen=True)
+class Request:
+    """What the user has said of a repository, in the flags of `evolve new`."""
+
+    source: Path
+    test: str
+    bench: str
+    build: str | None = None
+    holdout: str | None = None
+    python: Path | None = None
+    editable: Sequence[str] = ()
+
+
+class SpeedProblem:
+    """A speed problem that is about to be written to `folder`."""
+
+    def __init__(self, request: Request, folder: Path) -> None:
+        """Look at the repository's files, but run nothing."""
+        if not request.source.is_dir():
+            raise UsageError(f"--from takes a folder, and {request.source} is not one.")
+        self._request = request
+        self._source = request.source.resolve()
+        self._folder = folder.resolve()
+        if self._source == self._folder:
+            raise UsageError(
+                "Candidates can read that folder, so the problem needs another; it may be inside it."
+            )
+        commands = [request.test, request.bench, request.build or ""]
+        check_no_secret(" ".join([*commands, request.holdout or ""]), "A command")
+
+        self._patterns = list(request.editable)
+        repository = Repository(self._source, self._patterns, [self._folder])
+        if not self._patterns and not repository.marked:
+            guessed = speed_files.guess_editable(repository, [*commands, request.holdout or ""])
+            self._patterns = speed_files.patterns_for(guessed, repository.editable)
+            repository = Repository(self._source, self._patterns, [self._folder])
+        self.editable = list(repository.read())
+        self.build = request.build or speed_files.guess_build(repository, self.editable)
+        python = request.python or project.own_python(self._source)
+        self.python = Path(os.path.abspath(python.expanduser())) if python else None
+        self._fixed = repository.fixed
+        self._installed = project.installed_parts(self._source, self.editable)
+        self._holdout_names = speed_files.holdout_files(repository, request.holdout or "", commands)
+        benchmark_names = speed_files.benchmark_files(repository, request.bench, self.build, request.test)
+        self._benchmark_names = [name for name in benchmark_names if name not in self._holdout_names]
+
+        self.findings = Findings(compare_returns=any(map(is_python, self.editable)), holdout=request.holdout)
+        self.failure: str | None = None  # This says why the commands did not run, if they did not.
+
+    def probe(self) -> None:
+        """Run the commands in the sandbox, to find how children can be checked. Refuse if they cannot be."""
+        request = self._request
+        probe = Probe(
+            seed=str(self._source),
+            test=request.test,
+            bench=request.bench,
+            build=self.build,
+            holdout=request.holdout,
+            holdout_names=self._holdout_names,
+            benchmark_names=self._benchmark_names,
+            fixed=self._fixed,
+            options={
+                "editable": self._patterns,
+                "python": str(self.python) if self.python else None,
+                "files": [str(path) for path in self._installed],
+                "hidden": [str(self._folder)],
+            },
         )
-
-    repository = Repository(source, editable, [folder])
-    if not editable and not repository.marked:
-        guessed = _guess_editable(repository, [test, bench, build or ""])
-        editable = _patterns_for(guessed, repository.editable)
-        repository = Repository(source, editable, [folder])
-    editable_files = list(repository.read())
-    if build is None:
-        build = _guess_build(repository, editable_files)
-
-    if editable:
-        editable_comment = "The files that may change, as patterns like those in .gitignore."
-    else:
-        editable_comment = "With no patterns, the files that have EVOLVE-BLOCK markers may change."
-    text = Template(PROBLEM_WITH_BLANKS.read_text()).substitute(
-        build=_as_python(build),
-        test=_as_python(test),
-        bench=_as_python(bench),
-        passed=f'r"{_passed_pattern(test)}"',
-        description=_as_python(_description(repository, bench)),
-        seed=_as_python(os.path.relpath(source, folder)),
-        editable=_as_python(list(editable)),
-        editable_comment=editable_comment,
-    )
-    check_no_secret(text, "A command")
-    return text, editable_files
-
-
-def _as_python(value: str | list[str]) -> str:
-    """Return a text or a list of texts as a Python literal. Their JSON is valid Python too."""
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _guess_build(repository: Repository, editable_files: list[str]) -> str:
-    """Return `make` for compiled code with a Makefile, and otherwise a command that does nothing."""
-    is_compiled = any(language(name).fence in _LANGUAGES_BUILT_BY_MAKE for name in editable_files)
-    has_makefile = "Makefile" in repository.fixed or "makefile" in repository.fixed
-    return "make" if is_compiled and has_makefile else "true"
-
-
-def _passed_pattern(test: str) -> str:
-    """Return the pattern that shows that this test command ran to its end.
-
-    If the test runner is not known, return the empty pattern, which always matches.
-    """
-    for runner, pattern in _PASSED_PATTERNS.items():
-        if runner in test:
-            return pattern
-    return ""
-
-
-def _description(repository: Repository, bench: str) -> str:
-    """Return the start of the problem's description, which names the benchmark's files."""
-    benchmarks = [name for name in repository.fixed if is_code(name) and _is_benchmark(name, bench)]
-    description = "Make this code faster, without changing what it computes. "
-    for name in benchmarks[:MOST_BENCHMARK_FILES]:
-        description += f"See {name}. "
-    return description
-
-
-def _is_benchmark(name: str, command: str) -> bool:
-    """Return whether a file is called something with "bench", or is named in the benchmark's command."""
-    stem = PurePosixPath(name).stem
-    telling_words = set(re.findall(r"\w+", command)) - {"py", "main", "__main__"}
-    return "bench" in stem.lower() or stem in telling_words
-
-
-def _guess_editable(repository: Repository, commands: list[str]) -> list[str]:
-    """Return the source files, without whatever looks like a part of the tests or of the benchmark."""
-    named_by_commands = _files_named_by(commands, repository)
-    chosen = []
-    with_main = []
-    for name in repository.editable:
-        try:
-            text = read_text(repository.root / name, "file")
-        except UsageError:  # The file is generated, or is in an old encoding.
-            continue
-        if paths.matches(name, _NOT_THE_PRODUCT) or _IS_TEST.search(text):
-            continue
-        if language(name).fence in _SCRIPT_LANGUAGES:
-            if name not in named_by_commands:
-                chosen.append(name)
-        elif _HAS_MAIN.search(text):
-            with_main.append(name)
+        with tempfile.TemporaryDirectory() as temporary:
+            file = Path(temporary, "problem.py")
+            file.write_text(_PROBING_PROBLEM.format(arguments=asdict(probe)), encoding="utf-8")
+            evaluation = asyncio.run(_evaluate_seed(file.parent))
+        if evaluation.outcome == "scored":
+            self.findings = Findings(**json.loads(evaluation.artifacts[FINDINGS]))
+        elif evaluation.outcome == "invalid" and not evaluation.scorer_failed:
+            raise UsageError(str(evaluation.error))
         else:
-            chosen.append(name)
+            self.failure = evaluation.error
 
-    # A file with a `main` function runs a test or a benchmark, unless it is all the code that there is.
-    has_only_headers = all(name.endswith((".h", ".hpp")) for name in chosen)
-    if len(with_main) == 1 and has_only_headers:
-        chosen += with_main
-    if not chosen:
-        raise UsageError(
-            f"{repository.root} seems to hold no source code but its tests and its benchmark; "
-            "name what may change with --editable PATTERN."
-        )
-    return sorted(chosen)
+    def files(self) -> dict[str, str]:
+        """Return the text of each file of the problem, by its name within the problem's folder."""
+        findings = self.findings
+        derived = {f"{HOLDOUT_FOLDER}/{name}": text for name, text in findings.holdout_files.items()}
+        holdout_files = dict(zip(findings.holdout_files, derived, strict=True))
+        holdout_files |= {name: self._relative(self._source / name) for name in self._holdout_names}
+        values = {
+            "description": self._description(),
+            "seed": self._relative(self._source),
+            "editable": self._patterns,
+            "python": self._python_as_written(),
+            "files": [self._relative(path) for path in self._installed],
+            "build": self.build,
+            "test": self._request.test,
+            "planted": findings.planted,
+            "bench": self._request.bench,
+            "compare_returns": findings.compare_returns,
+            "holdout": findings.holdout,
+            "holdout_files": holdout_files,
+            "timeout": max(SHORTEST_TIMEOUT, math.ceil(TIMEOUT_PER_SECOND * findings.seconds)),
+        }
+        comment = "The files that may change, as patterns like those in .gitignore."
+        if not self._patterns:
+            comment = "With no patterns, the files that have EVOLVE-BLOCK markers may change."
+        literals = {name: _as_python(value) for name, value in values.items()}
+        text = Template(PROBLEM_WITH_BLANKS.read_text()).substitute(literals, editable_comment=comment)
+        return {"problem.py": text, **derived}
+
+    def _description(self) -> str:
+        """Return the start of the problem's description, which names the benchmark's files."""
+        sentences = ["Make this code faster, without changing what it computes."]
+        sentences += [f"See {name}." for name in self._benchmark_names[:MOST_BENCHMARK_FILES]]
+        return " ".join(sentences)
+
+    def _python_as_written(self) -> str | None:
+        """Return the path of the project's Python. One that would move with the project is relative."""
+        if self.python and self.python.is_relative_to(self._source):
+            return self._relative(self.python)
+        return str(self.python) if self.python else None
+
+    def _relative(self, path: Path) -> str:
+        return os.path.relpath(path, self._folder)
 
 
-def _files_named_by(commands: list[str], repository: Repository) -> set[str]:
-    """Return every word that could name a file in these commands, or in the recipes that they may run."""
-    text = " ".join(commands)
-    if _USES_RECIPES.search(text):
-        for name in (*repository.fixed, *repository.editable):
-            file = repository.root / name
-            if paths.matches(name, _RECIPE_FILES) and file.is_file():
-                text += " " + file.read_text(errors="replace")
-    names = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", text)}
-    for module in re.findall(r"-m +([\w.]+)", text):
-        path = module.replace(".", "/")
-        names.add(f"{path}.py")
-        names.add(f"{path}/__main__.py")
-    return names
+async def _evaluate_seed(problem: Path) -> Evaluation:
+    async with Pool(discovery.find(problem), {}, needs_guards=False) as pool:
+        return await pool.evaluate(pool.spec.seed_files, "score", stream("probe"))
 
 
-def _patterns_for(chosen: list[str], sources: list[str]) -> list[str]:
-    """Return a few patterns that match the chosen files, and none of the other sources.
-
-    They also match new files in the folders of chosen ones, so that a candidate can add some.
-    """
-    patterns = []
-    for name in chosen:
-        file = PurePosixPath(name)
-        is_in_a_folder = len(file.parts) > 1
-        pattern = f"{file.parts[0]}/**/*{file.suffix}" if is_in_a_folder else f"/{_escaped(file.name)}"
-        if pattern not in patterns:
-            patterns.append(pattern)
-    not_chosen = sorted(set(sources) - set(chosen))
-    exceptions = [f"!{_escaped(name)}" for name in not_chosen if paths.matches(name, patterns)]
-    return patterns + exceptions
-
-
-def _escaped(name: str) -> str:
-    """Return a name in which no character has its special meaning in a pattern."""
-    return re.sub(r"[*?\[]", r"[\g<0>]", name)
+def _as_python(value: object) -> str:
+    """Return a value as a Python literal. The JSON of a text, or of several, is valid Python too."""
+    if value is None or isinstance(value, int):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False)

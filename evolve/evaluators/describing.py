@@ -29,6 +29,8 @@ def describe(loaded: LoadedProblem) -> Spec:
         stages=tuple(_describe_stage(name, stage, problem) for name, stage in loaded.stages.items()),
         holdout=problem.holdout is not None,
         holdout_decides=bool(problem.holdout_decides),
+        paired=bool(problem.paired),
+        original=loaded.original if problem.paired else {},
         confirm=problem.confirm is not None,
         gpus=problem.gpus,
         exclusive=bool(problem.exclusive),

@@ -3,13 +3,16 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evolve.cli.arguments import AsJson, argument, option
-from evolve.cli.output import Data, print_result, write_new_files
+from evolve.cli.output import Data, complain, print_result, write_new_files
 from evolve.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from evolve.cli.speed_problem import SpeedProblem
 
 STARTER = Path(__file__).parents[1] / "starter"
 MOST_FILES_LISTED = 10
@@ -26,7 +29,24 @@ def new(
     test: Annotated[str | None, option("CMD", "With --from: a command that must keep passing.")] = None,
     bench: Annotated[str | None, option("CMD", "With --from: the command to time.")] = None,
     build: Annotated[
-        str | None, option("CMD", "With --from: a command that runs before the other two, and is not timed.")
+        str | None,
+        option("CMD", "With --from: a command that runs before each of the others, and is not timed."),
+    ] = None,
+    holdout: Annotated[
+        str | None,
+        option(
+            "CMD",
+            "With --from: a second benchmark, which the search never sees and on which the gain is "
+            "confirmed. Default: the benchmark with other sizes and random seeds.",
+        ),
+    ] = None,
+    python: Annotated[
+        Path | None,
+        option(
+            "PATH",
+            "With --from: the interpreter or virtual environment for the commands. Default: the project's "
+            "own virtual environment, or else the active one, or else evolve's.",
+        ),
     ] = None,
     editable: Annotated[
         list[str] | None,
@@ -43,14 +63,23 @@ def new(
     By default it is a small working example. With --from, --test and --bench it is a problem that makes
     your own code faster.
     """
-    editable_files = None
+    found: Data = {}
     if source and test and bench and test.strip() and bench.strip():
-        from evolve.cli.speed_problem import problem_for
+        from evolve.cli.speed_problem import Request, SpeedProblem
 
         folder = folder or Path(f"{source.resolve().name}-speed")
-        text, editable_files = problem_for(source, folder, test, bench, build or None, editable or ())
-        files = {folder / "problem.py": text.encode(errors="backslashreplace")}
-    elif source or test or bench or build or editable:
+        if (folder / "problem.py").exists():
+            raise UsageError(f"{folder / 'problem.py'} exists already; choose another folder.")
+        holdout = holdout if holdout and holdout.strip() else None
+        problem = SpeedProblem(Request(source, test, bench, build, holdout, python, editable or ()), folder)
+        if not as_json:
+            complain("Trying the tests and the benchmark in the sandbox, a few times each.")
+        problem.probe()
+        files = {
+            folder / name: text.encode(errors="backslashreplace") for name, text in problem.files().items()
+        }
+        found = _what_was_found(problem)
+    elif source or test or bench or build or holdout or python or editable:
         raise UsageError("A problem for your own code needs all of --from DIR, --test CMD and --bench CMD.")
     elif folder:
         files = {folder / file.name: file.read_bytes() for file in sorted(STARTER.glob("*.py"))}
@@ -58,10 +87,21 @@ def new(
         raise UsageError("Name a folder for the problem, as in `evolve new my-problem`.")
 
     write_new_files(folder, files)
-    data = {"path": str(folder), "files": [str(path) for path in files]}
-    if editable_files is not None:
-        data["editable"] = editable_files
-    print_result(data, as_json, _lines)
+    print_result({"path": str(folder), "files": [str(path) for path in files], **found}, as_json, _lines)
+
+
+def _what_was_found(problem: "SpeedProblem") -> Data:
+    findings = problem.findings
+    return {
+        "editable": problem.editable,
+        "python": str(problem.python) if problem.python else None,
+        "failure": problem.failure,
+        "compares_output": findings.compares_output,
+        "compares_returns_of": findings.functions,
+        "planted": findings.planted,
+        "holdout": findings.holdout,
+        "holdout_is_derived": findings.holdout_is_derived,
+    }
 
 
 def _lines(data: Data) -> Iterator[str]:
@@ -69,11 +109,42 @@ def _lines(data: Data) -> Iterator[str]:
     folder = shlex.quote(data["path"])
     run_command = f"evolve run {folder}"
     yield f"Wrote {' and '.join(data['files'])}."
-    editable = data.get("editable")
-    if editable:
-        names = ", ".join(editable[:MOST_FILES_LISTED])
-        if len(editable) > MOST_FILES_LISTED:
-            names += f" and {len(editable) - MOST_FILES_LISTED} more"
-        yield f"These may change: {names}."
+    if "editable" in data:
+        yield f"These may change: {_listed(data['editable'])}."
+        if data["python"]:
+            yield f"The commands use the Python of {data['python']}."
+        yield from _checks(data)
         run_command += " --model NAME"
     yield f"Try `evolve check {folder}`, then `{run_command}`."
+
+
+def _checks(data: Data) -> Iterator[str]:
+    """Yield how a speed problem checks its children, and what to add where it cannot."""
+    if data["failure"]:
+        yield f"The commands do not yet run in the sandbox. {data['failure']}"
+        yield (
+            "Mend that, remove the folder and run this again. If the cure lies in problem.py, such as an "
+            "entry of files=, fill in planted= and holdout= there too."
+        )
+        return
+    compared = ["what the benchmark prints"] if data["compares_output"] else []
+    if data["compares_returns_of"]:
+        compared.append(f"the results of {_listed(data['compares_returns_of'])}")
+    yield f"A child must match the seed in {', and in '.join(compared)}."
+    if data["planted"]:
+        yield f"It must pass the tests, and fail them when a fault is planted in {data['planted'][0]}."
+    else:
+        yield "No fault could be planted in the tests, so nothing proves that they run. Fill in planted=."
+    if data["holdout_is_derived"]:
+        yield "The gain is confirmed on the benchmark with other numbers in it, which the search never sees."
+    elif data["holdout"]:
+        yield f"The gain is confirmed on `{data['holdout']}`, which the search never sees."
+    else:
+        yield "The benchmark has no size or random seed to vary, so there is no holdout. Add --holdout CMD."
+
+
+def _listed(names: list[str]) -> str:
+    listed = ", ".join(names[:MOST_FILES_LISTED])
+    if len(names) > MOST_FILES_LISTED:
+        listed += f" and {len(names) - MOST_FILES_LISTED} more"
+    return listed
