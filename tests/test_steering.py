@@ -228,6 +228,7 @@ def test_a_command_waits_for_a_busy_writer_and_is_carried_out_once(run, monkeypa
     assert "Commands that wait for `evolve resume`: 2." in cli("show", run)
     first, _ = inbox.waiting(run)
     evolve.resume(run, model=script(70), attempts=5, **ONE_BY_ONE)  # The pause was not meant for this launch.
+    assert not evolve.load(run).state()["was_told_to_pause"]
     inbox.send(run, first)  # A kill may leave the file of a command that is stored.
     evolve.hint(run, "Second.")
     assert [hint["text"] for hint in evolve.hints(run)] == ["First.", "Second."]

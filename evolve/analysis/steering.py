@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evolve.core.records import CARRIED, SEED
-from evolve.store import Reader, history, inbox, steering, totals, versions
+from evolve.core.records import SEED
+from evolve.store import Reader, history, inbox, steering, versions
 from evolve.store.reader import Row
 
 
@@ -13,7 +13,6 @@ def steering_of(reader: Reader) -> dict[str, Any]:
     Each of `events` and of `scorer_versions` has `after`, the last attempt that had begun before it, which
     places it on a curve. `hints` and `bans` have the ids of those events that are still in force.
     """
-    carried = [arm for arm in totals.arms(reader) if arm["operator"] == CARRIED]
     return {
         "events": [described(reader, event) for event in steering.events(reader)],
         "hints": [event.id for event in steering.hints(reader)],
@@ -21,7 +20,6 @@ def steering_of(reader: Reader) -> dict[str, Any]:
         "banned_programs": len(steering.banned(reader)),
         "scorer_versions": versions.versions(reader),
         "population_from": reader.launches()[0]["settings"].get("population"),
-        "carried": carried[0]["attempts"] if carried else 0,
         "waiting_commands": inbox.count(reader.folder),
         "waiting_programs": steering.count_waiting(reader),
         "is_rescoring": bool(reader.fact("rescoring")),

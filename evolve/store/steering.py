@@ -15,7 +15,7 @@ class Event(NamedTuple):
 
     id: int
     kind: str  # This is "hint", "withdraw", "add", "ban", "unban" or "pause".
-    time: float
+    time: float  # This is when it was sent.
     after: int  # This is the id of the last attempt that had begun, or 0.
     scorer_version: int
     text: str | None  # This is a hint, or the reason for a ban.
@@ -75,7 +75,6 @@ def add_event(store: Store, token: str, kind: str, **columns: Any) -> None:
         "steering",
         token=token,
         kind=kind,
-        time=time.time(),
         after=(columns.get("attempt") or store.next_attempt()) - 1,
         version=store.scorer_version,
         **columns,

@@ -28,7 +28,6 @@ from evolve.search.launch.preparing import (
     with_machine_defaults,
 )
 from evolve.search.running import search
-from evolve.search.steering import commands
 from evolve.store import Reader, Store, steering, versions
 from evolve.store import folder as folders
 from evolve.tasks import discovery
@@ -52,8 +51,6 @@ async def resume(
     """
     async with AsyncExitStack() as stack:
         store = stack.enter_context(Store.open(folder))
-        store.say = control.display.say
-        commands.obey(store)
         settings = changed_for_resume(stored_settings(store), changes)
         if not rescore:
             check_same_scorer_models(stored_settings(store), settings, folder)

@@ -43,6 +43,7 @@ def _carry_out(store: Store, command: Command) -> None:
         store,
         command.token,
         command.kind,
+        time=command.sent,
         text=command.text,
         program=program,
         attempt=attempt,
