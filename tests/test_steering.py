@@ -3,8 +3,10 @@
 import asyncio
 import json
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from campaigns import SEED, query, script, until, write
@@ -233,6 +235,27 @@ def test_a_command_waits_for_a_busy_writer_and_is_carried_out_once(run, monkeypa
     evolve.hint(run, "Second.")
     assert [hint["text"] for hint in evolve.hints(run)] == ["First.", "Second."]
     assert evolve.load(run).best.score == 70 and not inbox.count(run)
+
+
+def test_a_command_waits_for_a_reader_that_holds_sqlites_lock(run):
+    """A reader does so while it recovers the log after a kill."""
+    with closing(sqlite3.connect(run / "campaign.db", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        release = threading.Timer(0.3, other.rollback)
+        release.start()
+        try:
+            assert evolve.ban(run, 5)["best"] == 4
+        finally:
+            release.join()
+
+
+def test_an_agent_is_told_the_hints_and_the_reasons_for_bans(run):
+    evolve.hint(run, "Count in tens.")
+    evolve.ban(run, 5, why="It is too round.")
+    told = []
+    model = Scripted(lambda prompt, seed: told.append(prompt.system) or "I give up.")
+    evolve.resume(run, model=model, attempts=5, **ONE_BY_ONE | {"operators": "agent", "turns": 1})
+    assert "Count in tens." in told[0] and "It is too round." in told[0]
 
 
 def test_commands_from_many_senders_are_all_stored(run):

@@ -141,8 +141,16 @@ class Store(Reader):
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with folders.explained(self.folder, "written"), self.db.atomic():
-            yield
+        # A reader holds SQLite's write lock for an instant when it recovers the log after a kill. A
+        # transaction waits for that only if it asks for the lock before its first read.
+        with folders.explained(self.folder, "written"):
+            self.db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.db.execute("COMMIT")
+            except BaseException:
+                self.db.rollback()
+                raise
 
     async def flush(self) -> None:
         """Wait until all that has been written is on the disk.
