@@ -215,7 +215,8 @@ def _why_no_gain_is_measured(summary: Data) -> str:
 def _measured_gain(summary: Data) -> str:
     """Return the sentence that gives a noisy gain. It is confirmed only if its whole interval is above 0."""
     if _seed_is_best(summary):
-        return "No gain is confirmed: no program did better than the seed on fresh measurements."
+        where = "on fresh measurements" if summary["seed"]["confirmed"] else "in the search"
+        return f"No gain is confirmed: no program did better than the seed {where}."
     gain = summary["gain"]
     figure = f"{gain['mean']:.4g} (95% interval {gain['low']:.4g} to {gain['high']:.4g})"
     if gain["low"] > 0 and summary["tampering"]:
