@@ -33,7 +33,9 @@ def write(folder, code=SCORE, options="", seed=SEED):
 def script(*values):
     """A model whose programs return these values in turn, or by default 1, 2, 3 and so on."""
     values = iter(values or itertools.count(1))
-    return Scripted(lambda prompt, seed: returning(next(values)))
+    return Scripted(
+        lambda prompt, seed: "Notes." if "# Your notes" in prompt.user else returning(next(values))
+    )
 
 
 def command(*arguments, status=0, **options):
