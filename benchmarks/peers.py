@@ -2,7 +2,8 @@
 
 Each peer is installed from PyPI in an environment of its own:
 
-    python benchmarks/peers.py --openevolve ENV/bin/python --shinka ENV/bin/python [TASK...]
+    python benchmarks/peers.py --openevolve ENV/bin/python --shinka ENV/bin/python \\
+        --skydiscover ENV/bin/python [TASK...]
 """
 
 import argparse
@@ -17,7 +18,11 @@ from pathlib import Path
 from evolve.tasks import discovery
 from evolve.tasks.peers.layout import recognise
 
-TASKS = Path(__file__).parents[1] / "tests/data/peers"
+ROOT = Path(__file__).parents[1]
+TASKS = [
+    *sorted((ROOT / "tests/data/peers").iterdir()),
+    *sorted((ROOT / "benchmarks/openevolve_tasks").iterdir()),
+]
 # Each peer's own way of scoring a program, which needs no model.
 SCORING = {
     "openevolve": """
@@ -38,6 +43,16 @@ results, _ = scheduler.run(sys.argv[1], os.path.abspath("results"))
 assert results["correct"]["correct"], results
 print(results["metrics"]["combined_score"])
 """,
+    # SkyDiscover's release has no runner for evaluate.sh, so this calls the script's evaluator.py instead.
+    "skydiscover": """
+import asyncio, os, sys
+from skydiscover.config import Config, load_config
+from skydiscover.evaluation.evaluator import Evaluator
+config = load_config("config.yaml") if os.path.exists("config.yaml") else Config()
+evaluator = Evaluator(config.evaluator, "evaluator/evaluator.py")
+result = asyncio.run(evaluator.evaluate_program(open(sys.argv[1]).read()))
+print(result.metrics["combined_score"])
+""",
 }
 
 
@@ -45,30 +60,32 @@ def output(*argv, cwd=None):
     done = subprocess.run(argv, cwd=cwd, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
-    return done.stdout
+    return done
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for peer in SCORING:
         parser.add_argument(f"--{peer}", required=True, metavar="PYTHON")
-    parser.add_argument("tasks", nargs="*", type=Path, default=sorted(TASKS.iterdir()))
+    parser.add_argument("tasks", nargs="*", type=Path, default=TASKS)
     given, differing = parser.parse_args(), 0
     print(f"{'task':24}{'peer':>22}{'evolve':>22}")
     for task in given.tasks:
         peer = discovery.find(task).kind
         layout, _ = recognise(task)
-        ours = json.loads(output(sys.executable, "-m", "evolve", "check", task, "--json"))["score"]
+        checked = output(sys.executable, "-m", "evolve", "check", task, "--json")
+        ours = json.loads(checked.stdout)["score"]
+        where = "together" if "Open to tampering" in checked.stderr else "apart"
         with tempfile.TemporaryDirectory() as temporary:  # A peer lets an evaluator write in its folder.
             copy, python = (
                 shutil.copytree(task, Path(temporary, "task")),
                 Path(getattr(given, peer)).absolute(),
             )
             theirs = float(
-                output(python, "-c", SCORING[peer], layout.initial_program(copy), cwd=copy).split()[-1]
+                output(python, "-c", SCORING[peer], layout.initial_program(copy), cwd=copy).stdout.split()[-1]
             )
         differing += not (same := math.isclose(ours, theirs, rel_tol=1e-12))
-        print(f"{task.name:24}{theirs!r:>22}{ours!r:>22}  {'same' if same else 'DIFFERENT'}")
+        print(f"{task.name:24}{theirs!r:>22}{ours!r:>22}  {'same' if same else 'DIFFERENT'}, {where}")
     sys.exit(bool(differing))
 
 

@@ -1,6 +1,7 @@
 """Campaigns that the first release stored, in `data/released/`. Never edit those files.
 
-There is one for each built-in problem, `own` for a problem in a file, and `object` for a pickled one.
+There is one for each built-in problem, `own` for a problem in a file, `object` for a pickled one,
+and `openevolve-staged` for the task of that name in `data/peers/`.
 They ran in the folder that `data/released/project/` holds, and only its path was changed afterwards.
 """
 
@@ -12,7 +13,7 @@ from pathlib import Path
 
 DATA = Path(__file__).parent / "data/released"
 NAMES = sorted(file.name.removesuffix(".sql.gz") for file in DATA.glob("*.sql.gz"))
-BUILT_IN = [name for name in NAMES if name not in ("own", "object")]
+BUILT_IN = [name for name in NAMES if name not in ("own", "object", "openevolve-staged")]
 
 
 def restore(name, project):
@@ -22,6 +23,8 @@ def restore(name, project):
     run.mkdir(parents=True)
     with closing(sqlite3.connect(run / "campaign.db")) as db:
         db.executescript(gzip.decompress((DATA / f"{name}.sql.gz").read_bytes()).decode())
+    if name == "openevolve-staged":
+        shutil.copytree(DATA.with_name("peers") / name, project / name)
     if name == "object":
         shutil.copy(DATA / "object.pickle", run / "problem.pickle")
     return run

@@ -1,4 +1,4 @@
-"""Tasks of OpenEvolve and ShinkaEvolve. benchmarks/peers.py holds their scores to the peers'."""
+"""Tasks of the peers. benchmarks/peers.py holds their scores to those that the peers give."""
 
 import asyncio
 import json
@@ -13,10 +13,12 @@ from campaigns import query
 from hypothesis import given
 from hypothesis import strategies as st
 from provider import Provider
+from released import restore
 from typer.testing import CliRunner
 
 import evolve
 from evolve import Fault, UsageError, cli
+from evolve.analysis import wording
 from evolve.core.model_settings import settings_of
 from evolve.core.settings import Settings
 from evolve.models import Scripted
@@ -24,6 +26,7 @@ from evolve.search import checking
 from evolve.tasks import discovery
 from evolve.tasks.peers import config
 from evolve.tasks.peers.defaults import campaign_defaults
+from evolve.tasks.peers.launch_scripts import literal_setting
 
 TASKS = Path(__file__).parent / "data/peers"
 
@@ -54,7 +57,7 @@ def test_an_openevolve_campaign_with_stages_then_moved_and_resumed(tmp_path, cap
     task = copy(tmp_path, "openevolve-staged")
     (task / "notes.txt").write_text("To do.")
     before = sorted(task.rglob("*"))
-    peek = f"raise OSError(open('config.yaml').read() + str(__import__('os').path.exists({str(task)!r})))"
+    peek = f"raise OSError([__import__('os').path.exists(path) for path in ('config.yaml', {str(task)!r})])"
     model = writing(
         "predict(x)", "return -x", "return 9 * x", "return 1 / 0", peek, "return 2 * x", "return 2 * x + 1"
     )
@@ -70,11 +73,11 @@ def test_an_openevolve_campaign_with_stages_then_moved_and_resumed(tmp_path, cap
     assert [a.outcome for a in attempts] == ["filtered", "filtered", "invalid", "invalid", "scored"]
     assert ("stage 1" in attempts[0].error, "stage 2" in attempts[1].error) == (True, True)
     assert "division by zero" in attempts[2].error
-    assert re.search(r"(?s)api_key: null.*False$", attempts[3].error)  # it saw a copy, and no key
+    assert attempts[3].error.endswith("[False, False]")
     assert "Fit a line" in attempts[0].prompt
     assert "worst: x = 3" in attempts[0].prompt
     assert {a.operator for a in attempts} == {"rewrite"}
-    assert "OpenEvolve" in str(campaign.summary()["tampering"])
+    assert campaign.summary()["tampering"] is None
     assert capsys.readouterr().err.count("ignored: checkpoint_interval, prompt.num_top_programs") == 1
     assert sorted(task.rglob("*")) == before
 
@@ -105,6 +108,110 @@ def test_a_shinka_campaign_keeps_private_metrics_from_the_model(tmp_path):
     assert "private.json" in query(tmp_path / "run", "SELECT name FROM artifacts")
 
 
+def test_a_failing_seed_is_repaired_even_if_every_score_is_below_zero(tmp_path):
+    task = copy(tmp_path, "shinka-runs")
+    (task / "initial.py").write_text("def guess(seed:\n    return 1\n")
+    model = writing("guess(seed)", "return seed")
+    campaign = evolve.run(task, model=model, attempts=1, workers=1, out=tmp_path / "run")
+    assert "SyntaxError" in campaign.attempts()[0].prompt
+    assert (campaign.seed.score, campaign.best.score) == (0, -4)
+    assert "The seed fails, and the best program works." in wording.verdict(campaign.summary())
+
+
+def test_a_folder_is_a_program_and_each_stage_runs_once(tmp_path):
+    files = {
+        "initial_program/main.py": "from parts import step\ndef f():\n    return step.size() + 1\n",
+        "initial_program/parts/step.py": "def size():\n    return int(open(__file__[:-2] + 'txt').read())\n",
+        "initial_program/parts/step.txt": "2",
+        "evaluator.py": """import sys
+from openevolve.evaluation_result import EvaluationResult
+ran = []
+def evaluate_stage1(folder):
+    print("stage 1 ran")
+    sys.path.insert(0, folder)
+    import main
+    ran.append(main.f())
+    return {"combined_score": 1.0}
+def evaluate_stage2(folder):
+    from parts.step import size
+    return EvaluationResult({"combined_score": sum(ran) + 10 * size()}, {"log": "caf\\udce9"})
+""",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    result, said = check(tmp_path)
+    assert (result.score, result.output.count("stage 1 ran")) == (23, 1)
+    assert result.artifacts == {"log": b"caf\\udce9"}
+    assert "runs apart" in said
+
+
+def test_a_stage_that_the_seed_does_not_reach_is_surveyed_too(tmp_path):
+    (tmp_path / "initial_program.py").write_text("def f():\n    return 0.25\n")
+    (tmp_path / "evaluator.py").write_text(
+        "import runpy\n"
+        "def evaluate_stage1(path): return {'combined_score': runpy.run_path(path)['f']()}\n"
+        "def evaluate_stage2(path): exec(open(path).read() + 'print(f())')\n"
+    )
+    result, said = check(tmp_path)
+    assert result.score == 0.25
+    assert "pastes the program" in said
+
+
+def test_a_campaign_of_the_first_release_goes_on_beside_its_evaluator(tmp_path):
+    run = restore("openevolve-staged", tmp_path)
+    before = evolve.load(run).attempts()
+    campaign = evolve.resume(run, model=writing("predict(x)", "return 2 * x + 1"), attempts=3, workers=1)
+    assert campaign.attempts()[:2] == before
+    assert campaign.best.score == 2
+    assert len(campaign.summary()["tampering"]) == 1
+    assert not any("beats the seed" in line for line in wording.verdict(campaign.summary()))
+
+
+def test_skydiscovers_layout_and_settings():
+    task = TASKS / "skydiscover-script"
+    assert discovery.find(task) == discovery.find(task / "evaluator")
+    assert discovery.find(task).address.endswith("evaluator/evaluate.sh")
+    assert discovery.program_assignment(task / "start.py", task / "evaluator") == "program=start.py"
+    settings, _ = settle(task, model="anthropic/x")
+    assert (settings.attempts, settings.islands, settings.operators) == (7, 2, ("rewrite",))
+    problem = discovery.define(discovery.find(task))[1]()
+    assert (problem.description, problem.notes) == ("Predict the height of each point.\n", ())
+
+
+def test_shinkas_description_is_read_from_the_launch_script():
+    problem = discovery.define(discovery.find(TASKS / "shinka-answers"))[1]()
+    assert problem.description == "Predict the heights of 4 points. They lie on a line."
+
+
+@pytest.mark.parametrize(
+    ("script", "text"),
+    [
+        ("config = {'task_sys_msg': ('a' 'b')}", "ab"),
+        ("config.task_sys_msg = textwrap.dedent('  a')", "a"),
+        ("def main():\n    task_sys_msg: str = 'a'\n    Config(task_sys_msg=task_sys_msg)", "a"),
+        ("Config(task_sys_msg=open('a').read())", None),
+        ("text = 'a'\ntext += more()\nConfig(task_sys_msg=text)", None),
+        ("a = a + a\nConfig(task_sys_msg=a)", None),
+        ("Config(task_sys_msg=", None),
+    ],
+)
+def test_only_a_description_that_is_written_out_is_read(script, text):
+    assert literal_setting(script.encode(), "task_sys_msg") == text
+
+
+def test_a_negative_patience_makes_the_threshold_a_target(tmp_path):
+    def read(text):
+        (tmp_path / "config.yaml").write_text(f"convergence_threshold: 1.0\n{text}")
+        found = config.Config(tmp_path, "config.yaml")
+        values = campaign_defaults(found, Settings()).values
+        return values.get("target"), values["patience"], found.ignored
+
+    assert read("early_stopping_patience: -1") == (1, None, [])
+    assert read("early_stopping_patience: 5") == (None, 5, ["convergence_threshold"])
+    assert read("early_stopping_patience: -1\nearly_stopping_metric: speed")[0] is None
+
+
 def test_check_takes_openevolves_command_line_too(tmp_path, monkeypatch):
     async def checked(origin, settings, source, path, say, cwd):
         raise UsageError(f"{origin.kind} {settings.set} {path}")
@@ -124,8 +231,12 @@ def test_check_takes_openevolves_command_line_too(tmp_path, monkeypatch):
     ("name", "score", "note"),
     [
         ("openevolve-averaged", (1.5 + 0.2) / 2, "mean of the numeric metrics"),
-        ("openevolve-c", 0.3, "--set description="),
-        ("shinka-script", 0.5, "--set description="),
+        (
+            "openevolve-c",
+            0.3,
+            "Open to tampering: the program runs in the evaluator's sandbox, because it is not",
+        ),
+        ("skydiscover-stages", 1.4, "runs apart from the evaluator"),
     ],
 )
 def test_a_seed_scores_as_it_does_under_its_peer(name, score, note):
@@ -160,7 +271,7 @@ def evaluate(path):\r
     for name, text in files.items():
         (task / name).parent.mkdir(parents=True, exist_ok=True)
         (task / name).write_text(text)
-    result, _ = check(task, files="../common", env="LEVEL")
+    result, _ = check(task, files="../common", env="LEVEL", split=False)
     assert result.score == 12345
     assert (
         result.feedback == "seen: common evaluator.py go.sh initial_program.py large.bin many problem.py task"

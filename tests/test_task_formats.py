@@ -30,6 +30,7 @@ def peer_task(prefix):
 EXAMPLES = {
     "openevolve": peer_task("openevolve"),
     "shinka": peer_task("shinka"),
+    "skydiscover": peer_task("skydiscover"),
     "file": problem_file,
     "module": lambda folder: "circles",
     "pickle": lambda folder: Problem("Add.", seed="seed.py", score=lambda program: 1, folder=folder),

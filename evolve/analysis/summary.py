@@ -39,7 +39,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "judged": _judges(settings) if reader.fact("judged") else None,
         "inherits": bool(reader.fact("inherits")),
         "record": verdict.record(reader, best),
-        "tampering": reader.fact("tampering") or [],
+        "tampering": reader.fact("tampering") or None,
         "policy": settings["policy"],
         "arms": totals.arms(reader),
         "ideas": _ideas(reader, spec),

@@ -13,7 +13,7 @@ from evolve.core.records import Evaluation
 
 SURVEY = "survey"  # The engine asks for the survey as if it were a scorer of this name.
 FINDINGS_FILE = "findings.json"  # The answer has an artifact of this name.
-MOST_TRIALS = 20  # A survey scores the seed no more often than this.
+MOST_TRIALS = 30  # A survey scores the seed no more often than this.
 # A seed that fails is given a score so that the search can repair it, and is marked by a metric of this name.
 DOES_NOT_WORK = "does_not_work"
 

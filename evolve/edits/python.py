@@ -1,7 +1,14 @@
 """Apply the code that a reply gives for a Python file, which may be all of the file or some functions."""
 
 from evolve.core.errors import BadEdit
-from evolve.edits.blocks import editable_text, lines_of, text_of
+from evolve.edits.blocks import (
+    editable,
+    editable_text,
+    lines_of,
+    text_of,
+    with_lines_replaced,
+    without_markers,
+)
 from evolve.edits.files import apply_file
 from evolve.edits.pieces import pieces_of
 
@@ -34,9 +41,26 @@ def apply_code(parent: str, snippets: list[str], alone: bool = True) -> str:
                 # This snippet is the model's final answer, and it does not compile. Any other broken snippet
                 # is taken for a draft or a transcript.
                 raise
+    if usable and (repaired := _in_place_of_broken_block(parent, usable[-1])):
+        return repaired
     first_line, _, _ = editable_text(parent).lstrip().partition("\n")
     may_drop = alone or any(code.lstrip().startswith(first_line) for code in usable)
     return apply_functions(parent, usable, may_drop)
+
+
+def _in_place_of_broken_block(parent: str, code: str) -> str | None:
+    """Return the parent with this code as its only block, if the parent does not compile.
+
+    Such a parent is a seed that is to be repaired. It has no functions for new versions to replace.
+    """
+    try:
+        pieces_of(parent)
+    except BadEdit:
+        lines = lines_of(parent)
+        blocks = editable(lines)
+        if len(blocks) == 1:
+            return text_of(with_lines_replaced(lines, blocks[0], without_markers(lines_of(code))))
+    return None
 
 
 def _has_function(snippets: list[str]) -> bool:

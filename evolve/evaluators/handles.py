@@ -11,13 +11,15 @@ import sys
 import weakref
 from collections.abc import Iterable
 from types import FrameType
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
-from evolve.evaluators.confined import EvaluationSetup
 from evolve.evaluators.sandbox.protocol import PROGRAM
 from evolve.evaluators.seed_objects import SeedObjects
+
+if TYPE_CHECKING:  # A stand-in takes this file into a sandbox, with little else of evolve.
+    from evolve.evaluators.confined import EvaluationSetup
 
 ABSENT = object()  # This stands for an attribute, an item or a next value that does not exist.
 
@@ -39,7 +41,7 @@ _ONLY_FOR_DATA = (
 class Process(Protocol):
     """What a handle needs of its candidate. `CandidateProcess` provides it, and explains each member."""
 
-    setup: EvaluationSetup
+    setup: "EvaluationSetup"
     seed_objects: SeedObjects
     calls_made: int
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evolve.core.errors import BadEdit, Fault
-from evolve.core.records import CONSTRUCTION, CallPurpose, Evaluation, Purpose, Spec, purpose_of
+from evolve.core.records import CONSTRUCTION, CallPurpose, Evaluation, Purpose, Spec, purpose_of, source_of
 from evolve.core.settings import Settings
 from evolve.core.surveys import DOES_NOT_WORK
 from evolve.core.text import dollars
@@ -65,6 +65,15 @@ class Checker:
         scores = [step.result.score or 0 for step in self.steps if step.purpose in counted]
         return self.spec.sign * sum(score / len(scores) for score in scores)
 
+    def fingerprint(self) -> str:
+        """Return the seed's fingerprint. A seed that is to be repaired need not even parse."""
+        try:
+            return fingerprint(self.bundle)
+        except BadEdit:
+            if not any(DOES_NOT_WORK in step.result.metrics for step in self.steps):
+                raise
+            return fingerprint({"seed.txt": source_of(self.bundle)})
+
     async def check(self, files: Mapping[str, str], is_seed: bool) -> Evaluation:
         """Run a program through the stages and the scorer, and return the last result."""
 
@@ -92,7 +101,7 @@ class Checker:
             task_calls=calls[CallPurpose.TASK],
         )
         try:
-            fingerprint(self.bundle)  # This parses the seed, which the scorer need not have done.
+            self.fingerprint()  # This parses the seed, which the scorer need not have done.
         except BadEdit as error:
             raise Fault(f"The seed program cannot be evolved: {error}.") from None
 

@@ -4,7 +4,7 @@ import math
 import sqlite3
 import sysconfig
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -16,6 +16,7 @@ from evolve.core import plugins
 from evolve.core.errors import Fault
 from evolve.core.records import SEED, Choice, Evaluation, IslandEvent, Program, Purpose, Spec, Ticket
 from evolve.core.settings import Settings
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.evaluators import noise
 from evolve.evaluators.streams import derive
 from evolve.islands import POLICIES, Programs, Step, Traits, find_policy
@@ -225,7 +226,9 @@ class Population:
         while (
             self.spec.noisy and counts[Purpose.REPEAT] < counts[Purpose.SEARCH] + noise.MEASUREMENTS_TO_SETTLE
         ):
-            estimates = {program: self.estimate(program) for program in self.policy.members[island]}
+            estimates = {
+                program: self.estimate(program) for program in self._working(self.policy.members[island])
+            }
             sigma = math.inf if self._is_too_soon_for_target() else self.sigma
             leader = noise.doubtful_leader(estimates, sigma)
             if leader is None or leader in self._being_measured:
@@ -271,12 +274,22 @@ class Population:
                 program for program in challengers if self.estimate(program).n >= noise.MEASUREMENTS_TO_SETTLE
             ]
         sigma = self.sigma
-        best = max([self.best, *challengers], key=lambda program: self.estimate(program).at_least(sigma))
+        best = max(
+            self._working([self.best, *challengers]),
+            key=lambda program: self.estimate(program).at_least(sigma),
+        )
         if best != self.best:
             if best not in self._leaders:
                 self.progress.best_at = self.progress.attempts
             self._make_best(best)
         self._update_progress()
+
+    def _working(self, programs: Iterable[int]) -> list[int]:
+        """Return the programs without a seed that fails, unless there is no other. Its score is made up."""
+        found = list(programs)
+        if SEED in found and DOES_NOT_WORK in self.traits(SEED).metrics:
+            return [program for program in found if program != SEED] or found
+        return found
 
     def _make_best(self, program: int) -> None:
         self.best = program

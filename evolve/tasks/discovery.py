@@ -20,6 +20,7 @@ from evolve.tasks.peers.layout import is_evaluator, is_program_and_evaluator, pr
 from evolve.tasks.problem_file import ProblemFileFormat
 from evolve.tasks.python_object import PythonObjectFormat, pickle_problem
 from evolve.tasks.shinka import ShinkaFormat
+from evolve.tasks.skydiscover import SkyDiscoverFormat
 from evolve.tasks.task_format import Definition, Origin, TaskFormat, Unpickle
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ __all__ = [
 FORMATS: tuple[TaskFormat, ...] = (
     OpenEvolveFormat(),
     ShinkaFormat(),
+    SkyDiscoverFormat(),
     ProblemFileFormat(),
     InstalledFormat(),
     PythonObjectFormat(),
@@ -78,7 +80,7 @@ def _not_found(reference: Any) -> UsageError:
         return UsageError(f"The problem must be a name, a path or a Problem, not {type(reference).__name__}.")
     if reference.is_dir():
         return UsageError(
-            f"The folder {reference} has no problem.py, and no evaluator.py or evaluate.py of a peer's; "
+            f"The folder {reference} has no problem.py, and no evaluator of a peer's; "
             "`evolve new DIR` writes a problem to start from."
         )
     if reference.suffix or len(reference.parts) > 1:

@@ -98,7 +98,7 @@ class TaskFormat(Protocol):
         """Return the user's flags in the form that `Settings.changed` takes."""
         if names_yaml_file(flags):
             raise UsageError(
-                "YAML settings are for a task of OpenEvolve or ShinkaEvolve; write them as TOML."
+                "YAML settings are for a task of OpenEvolve or another peer; write them as TOML."
             )
         return flags
 

@@ -2,10 +2,12 @@
 
 import dis
 import functools
+import marshal
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -36,6 +38,7 @@ _FOR_SUBPROCESSES = (
     "evaluators/stand_in/running_text.py",
     "evaluators/stand_in/values.py",
 )
+_COMPILED_HEADER = MAGIC_NUMBER + bytes(12)  # The zeros would say which source file it came from.
 _MAIN = "stand_in_driver.py"
 # The fork server has imported these modules, so a driver finds them though it cannot read their files.
 _MAIN_TEXT = """\
@@ -71,6 +74,9 @@ class ApartContext(ScorerContext):
             evaluator = self._start_linked(self._setup, files, evaluators_end, withheld=())
             program = self._start_linked(programs_setup, files, programs_end, withheld)
         return Sandboxes(evaluator, program, list(self.files))
+
+    def printed_by_program(self) -> None:
+        """Return nothing. The program's output is mixed with the evaluator's, which may hold its answers."""
 
     def restart_clock(self, seconds: float) -> None:
         self._setup.timeout = seconds
@@ -114,13 +120,15 @@ class Sandboxes:
 
 
 @functools.cache
-def _code_for_subprocesses() -> dict[str, str]:
+def _code_for_subprocesses() -> dict[str, bytes]:
+    """Return those files as a small package. They are compiled, so that no subprocess has to do that."""
     code = {f"evolve/{name}": (_PACKAGE / name).read_text(encoding="utf-8") for name in _FOR_SUBPROCESSES}
     for package in ("", "evaluators/", "evaluators/sandbox/", "evaluators/stand_in/"):
         code[f"evolve/{package}__init__.py"] = ""
     # The handles need only this one name of that module, which would bring in many others.
     code["evolve/evaluators/sandbox/protocol.py"] = f"PROGRAM = {PROGRAM}\n"
-    return code
+    compiled = {name: compile(text, f"<{name}>", "exec", dont_inherit=True) for name, text in code.items()}
+    return {f"{name}c": _COMPILED_HEADER + marshal.dumps(each) for name, each in compiled.items()}
 
 
 @functools.lru_cache(maxsize=4)

@@ -17,6 +17,11 @@ from typing import Any
 services: dict[str, Callable[..., Any]] = {}
 _made: dict[int, Any] = {}  # Each of the evaluator's numbers always stands for the same thing here.
 _class_numbers: dict[type, int] = {}
+_CLASS_MAKERS: dict[str, Callable[..., Any]] = {
+    "tuple": collections.namedtuple,
+    "enum": enum.Enum,
+    "dataclass": dataclasses.make_dataclass,
+}
 
 
 class Borrowed:
@@ -66,13 +71,7 @@ def by_reference(number: int, name: str, is_method: bool) -> Any:
 def plain_class(number: int, kind: str, name: str, fields: Any, options: dict[str, Any]) -> Any:
     """Return a class like one of the evaluator's that has fields or members, but no code."""
     if number not in _made:
-        made: Any
-        if kind == "tuple":
-            made = collections.namedtuple(name, fields, **options)  # type: ignore[misc]
-        elif kind == "enum":
-            made = enum.Enum(name, fields, **options)  # type: ignore[misc]
-        else:
-            made = dataclasses.make_dataclass(name, fields, **options)
+        made = _CLASS_MAKERS[kind](name, fields, **options)
         _made[number] = made
         _class_numbers[made] = number
     return _made[number]

@@ -41,11 +41,11 @@ _ENVIRONMENT = 5
 
 
 def plant_stand_ins(
-    link: int, scratch: str, modules: str, program: str, own_code: Mapping[str, str], terms: dict[str, Any]
+    link: int, scratch: str, modules: str, program: str, own_code: Mapping[str, bytes], terms: dict[str, Any]
 ) -> None:
     """Replace the Python files of the program, which is a file or a folder, and install the hooks here.
 
-    `own_code` is this package's source, for the evaluator's subprocesses. `terms` go into the Arrangement.
+    `own_code` is a copy of this package, for the evaluator's subprocesses. `terms` go into the Arrangement.
     """
     descriptor = fcntl.fcntl(link, fcntl.F_DUPFD, _LOWEST_DESCRIPTOR)
     with socket.socket(fileno=link) as host:
@@ -59,7 +59,6 @@ def plant_stand_ins(
 
     hooks = f"from {__name__} import installed\n\nhooks = installed({modules!r})\n"
     written = {
-        **own_code,
         arrangements.FILE_NAME: json.dumps(vars(arrangement)),
         f"{LOADER}.py": hooks,
         "sitecustomize.py": f"{hooks}hooks.begin_process()\n",
@@ -70,9 +69,9 @@ def plant_stand_ins(
             Path(file).write_bytes(_stand_in(modules, number, source))
         else:
             arrangement.mark_text_as_read()
-    for name, text in written.items():
+    for name, data in {**own_code, **{name: text.encode() for name, text in written.items()}}.items():
         Path(modules, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(modules, name).write_text(text, encoding="utf-8")
+        Path(modules, name).write_bytes(data)
     installed(modules)
 
 

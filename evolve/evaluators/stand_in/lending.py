@@ -39,8 +39,6 @@ _READING: dict[str, Callable[..., Any]] = {
     "contains": operator.contains,
     "getitem": operator.getitem,
     "lt": operator.lt,
-    "copy": copy.copy,
-    "deepcopy": copy.deepcopy,
 }
 
 
@@ -53,7 +51,7 @@ class Lender:
         self._lent: list[Any] = []
         self._numbers: dict[Any, int] = {}
         self._copied_types: set[type] = set()
-        self._plain_class = functools.cache(self._describe_if_plain)
+        self._plain_class: Callable[[Any], Any] = functools.cache(self._describe_if_plain)
 
     def dumps(self, value: Any) -> bytes:
         """Return the value as a pickle that the program's side can load."""
@@ -176,8 +174,11 @@ class Lender:
                 return setattr(target, name, value)
             case ["setitem", key, value] if self._may_set(f"items of {type(target).__name__}"):
                 return operator.setitem(target, key, value)
+            # With a copy, a program could try moves that are never counted, or see what is to come.
+            case ["copy" | "deepcopy"] if self._arrangement.allows(f"copies {type(target).__name__}"):
+                return copy.copy(target) if operation == "copy" else copy.deepcopy(target)
         if operation not in _READING:
-            raise TypeError(f"the program may not change the evaluator's {type(target).__name__}")
+            raise TypeError(f"the program may not change or copy the evaluator's {type(target).__name__}")
         return _READING[operation](target, *arguments)
 
     def _is_public(self, target: Any, name: str) -> bool:

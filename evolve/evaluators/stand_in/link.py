@@ -224,15 +224,21 @@ class Link:
             if not part:
                 raise self._end("The program ended before it answered.")
             buffer += part
-        data = buffer[start:end]
-        del buffer[:end]
         self._subject = subject
         try:
-            message = wire.decode(data, _DEEPEST_REPLY, self._put_together, self._handle)
-        except (wire.Refused, ArithmeticError, LookupError, AttributeError, RuntimeError) as refusal:
+            message = wire.decode(buffer[start:end], _DEEPEST_REPLY, self._put_together, self._handle)
+        except (
+            wire.Refused,
+            ArithmeticError,
+            LookupError,
+            AttributeError,
+            ImportError,
+            RuntimeError,
+        ) as refusal:
             raise self._end(f"The program's result was refused: {refusal}.") from None
         if self.arrangement.is_watching and subject and subject != "load":
             self._keep_texts(message[1:] if message[0] == "value" else [])
+        del buffer[:end]
         return message
 
     def _keep_texts(self, value: Any) -> None:
@@ -301,7 +307,9 @@ class Link:
 
 @functools.lru_cache(maxsize=64)
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    kind: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
+    """Return a class of named tuples, whose values an evaluator can pickle though it has no module."""
+    make_class: Any = collections.namedtuple
+    kind = make_class(name, fields)
     kind.__reduce__ = lambda value: (_remake_named_tuple, (name, fields, tuple(value)))
     return kind
 

@@ -2,6 +2,7 @@
 
 import builtins
 import inspect
+import io
 import marshal
 import os
 import sys
@@ -16,7 +17,7 @@ from evolve.evaluators.stand_in.lending import TARGET
 from evolve.evaluators.stand_in.link import Link
 
 _STANDARD_STREAMS = (0, 1, 2)
-_PARAMETER_KINDS = type(inspect.Parameter.POSITIONAL_ONLY)
+_PARAMETER_KINDS: Any = type(inspect.Parameter.POSITIONAL_ONLY)
 
 
 class Namespace:
@@ -51,13 +52,18 @@ class Namespace:
             "argv": {0: str(self._names.get("__file__", "program")), **argv.sent},
             "watched": argv.watched,
             "streams": is_script,
+            # An evaluator may run a script in its own process, with text in place of the streams.
+            "captures": isinstance(sys.stdout, io.StringIO),
+            "input": sys.stdin.read() if isinstance(sys.stdin, io.StringIO) else None,
         }
         if is_script:
             sys.stdout.flush()
         reply = self._link.request("load", "load", order, descriptors=_STANDARD_STREAMS if is_script else ())
         match self._link.finish(argv, reply):
-            case [Handle() as module, dict(members), int() | None as status]:
+            case [Handle() as module, dict(members), int() | None as status, str(printed)]:
                 self._module = module.__state__
+                if printed and order["captures"] and self._arrangement.allows("prints its answer"):
+                    sys.stdout.write(printed)
             case _:
                 raise self._link.garbled()
         if status is not None:

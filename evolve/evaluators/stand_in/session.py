@@ -4,6 +4,7 @@ This code shares a process with the program, so nothing that it does or sends is
 """
 
 import inspect
+import io
 import itertools
 import marshal
 import os
@@ -16,7 +17,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, NoReturn
@@ -211,18 +212,22 @@ class Session:
         self._take_surroundings(order)
         argv = order["argv"]
         before = self._contents(argv, order["watched"])
+        if order["input"] is not None:
+            sys.stdin = io.StringIO(order["input"])
         status = None
+        printed = io.StringIO()
         module = self._imported_already(order) or self._new_module(order)
         if module not in self._loaded and not vars(module).get("__spec__"):
             self._loaded.add(module)
-            status = _run(self._code(order), module, is_script=order["streams"])
+            with redirect_stdout(printed) if order["captures"] else nullcontext():
+                status = _run(self._code(order), module, is_script=order["streams"])
         self._loaded.add(module)
         members = {
             name: self._describe(value, with_data=order["with_data"])
             for name, value in vars(module).items()
             if not name.startswith("__") or name == "__doc__"
         }
-        return [[wire.ByReference(module), members, status], self._changes(argv, before)]
+        return [[wire.ByReference(module), members, status, printed.getvalue()], self._changes(argv, before)]
 
     def _take_streams(self) -> None:
         """Make the standard streams of the evaluator's process those of this one."""
@@ -273,7 +278,7 @@ class Session:
             line = getattr(code, "co_firstlineno", 0)
             documentation = value.__doc__ if isinstance(value.__doc__, str) else None
             kind = "class" if isinstance(value, type) else "function"
-            is_programs = getattr(value, "__module__", None) in (module.__name__ for module in self._loaded)
+            is_programs = getattr(value, "__module__", None) in {module.__name__ for module in self._loaded}
             return [kind, _parameters(value) if is_programs else None, documentation, line]
         if with_data or type(value) in _SIMPLE_TYPES:
             with suppress(Exception):

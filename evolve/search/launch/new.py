@@ -13,7 +13,6 @@ from evolve.core.records import SEED, Spec
 from evolve.core.settings import Settings
 from evolve.core.text import check_no_secret
 from evolve.core.threads import together
-from evolve.edits import fingerprint
 from evolve.evaluators.pool import Pool
 from evolve.islands import find_policy
 from evolve.models import Model, require_hidden
@@ -135,7 +134,7 @@ async def score_seed(
             if len(bundles) == 1:
                 raise
             raise type(fault)(f"{path}: {fault}") from None
-        checkers.setdefault(fingerprint(bundle), checker)
+        checkers.setdefault(checker.fingerprint(), checker)
     for line in dict.fromkeys(filter(None, [*lines, *advice])):
         say(line)
 
@@ -199,7 +198,7 @@ def store_seeds(
     store.set_facts(spec=asdict(checker.spec))
     store.begin_launch("run", settings.to_data(), guards, started)
     for seed in (checker, *checker.others):
-        program = store.add_program(seed.bundle, fingerprint(seed.bundle), None)
+        program = store.add_program(seed.bundle, seed.fingerprint(), None)
         store_checks(store, program, seed, settings)
     store.add_leader(SEED, 0)
 

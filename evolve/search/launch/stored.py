@@ -10,6 +10,7 @@ from evolve.core.errors import UsageError
 from evolve.core.model_settings import settings_of
 from evolve.core.records import Purpose
 from evolve.core.settings import Settings
+from evolve.core.surveys import Findings
 from evolve.core.threads import together
 from evolve.evaluators.pool import Pool
 from evolve.models import Model, require_hidden
@@ -209,6 +210,7 @@ def stored_pool(
     spec = reader.spec()
     # A problem with a version may have changed its defaults since, and the campaign keeps the old ones.
     has_version = spec.version or discovery.is_built_in(origin)
+    findings = None if may_differ else reader.fact("findings")
     return make_pool(
         origin,
         settings,
@@ -219,6 +221,8 @@ def stored_pool(
         hidden=[reader.folder],
         former=stored.parameters if has_version else None,
         moves=stored.moves,
+        findings=Findings(**findings) if findings else None,
+        has_stored_scores=not may_differ,
     )
 
 
@@ -252,6 +256,8 @@ def store_locations(store: Store, pool: Pool, stored: moving.Located) -> None:
         "version": pool.spec.version,
         "machine": asdict(pool.spec)["machine"],
     }
+    if pool.findings:  # The first release ran a peer's stages as scorers of their own.
+        spec["stages"] = []
     with store.writing():
         store.replace_dependencies(pool.digests)
         store.set_facts(origin=asdict(pool.origin), spec=spec)

@@ -84,7 +84,7 @@ async def score_parents(plan: Plan, seed: Checker, say: Callable[[str], None]) -
         checker.others = []
         with Campaign.at(str(plan.source)).reading() as reader:
             checker.bundle = reader.program(program).bundle
-        if fingerprint(checker.bundle) == fingerprint(seed.bundle):
+        if checker.bundle == seed.bundle or fingerprint(checker.bundle) == seed.fingerprint():
             # This program has become the best since it was drawn, so it is the first parent already.
             continue
         result = await checker.check(checker.bundle, is_seed=True)

@@ -1,5 +1,6 @@
-"""Run tasks that were written for a peer, OpenEvolve or ShinkaEvolve, as ordinary problems.
+"""Run tasks that were written for a peer, OpenEvolve, ShinkaEvolve or SkyDiscover, as ordinary problems.
 
-Neither peer need be installed. `layout.py` recognises a task, `task.py` makes a Problem of it, and
-`config.py` and `defaults.py` read its YAML settings. The files in `inside/` run in the sandbox.
+No peer need be installed. `layout.py` recognises a task, `task.py` runs its evaluator, `survey.py` finds out
+whether that can be kept apart from the program, and `problem.py` makes a Problem of it all. `config.py` and
+`defaults.py` read its YAML settings. The files in `inside/` run in the sandbox.
 """

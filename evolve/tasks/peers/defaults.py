@@ -53,7 +53,9 @@ def campaign_defaults(config: Config, chosen: Settings) -> DefaultSettings:
 def _search_settings(config: Config) -> dict[str, Any]:
     """Return the file's budget, and the shape of its population."""
     values = {ours: config.get(theirs) for theirs, ours in _EQUIVALENTS.items() if theirs in config.values}
-    values["patience"] = values.get("patience") or None
+    values["patience"] = max(0, values.get("patience", 0)) or None
+    if config.target() is not None:
+        values["target"] = config.target()
     islands = values.get("islands", _OPENEVOLVES_ISLANDS)
     population = config.get("database.population_size")
     if population:

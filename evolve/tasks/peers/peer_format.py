@@ -1,4 +1,4 @@
-"""What the task formats of OpenEvolve and ShinkaEvolve have in common."""
+"""What the task formats of the peers have in common."""
 
 from abc import abstractmethod
 from pathlib import Path
@@ -25,7 +25,7 @@ class PeerFormat(TaskFormat):
     """A task whose address is the full path of its evaluator."""
 
     layout: Layout
-    # If the user names no YAML file, the first of these that lies beside the evaluator is read.
+    # If the user names no YAML file, the first of these that lies in the task's folder is read.
     usual_configs: tuple[str, ...] = ()
 
     @abstractmethod
@@ -39,12 +39,12 @@ class PeerFormat(TaskFormat):
         layout, evaluator = task
         if layout != self.layout:
             return None
-        folder = evaluator.parent.resolve()
-        return Origin(folder.name or "task", self.kind, str(folder / evaluator.name))
+        evaluator = evaluator.parent.resolve() / evaluator.name
+        return Origin(layout.task_folder(evaluator).name or "task", self.kind, str(evaluator))
 
     def load(self, origin: Origin, unpickle: Unpickle | None = None) -> Definition:
         """Return the function that makes the task's Problem. None of the task's own code is run."""
-        from evolve.tasks.peers.task import problem_function
+        from evolve.tasks.peers.problem import problem_function
 
         evaluator = Path(origin.address)
         if not evaluator.is_file():
@@ -61,7 +61,7 @@ class PeerFormat(TaskFormat):
 
         if not names_yaml_file(flags):
             return flags
-        parameters = {"config": relative_to_task(flags["config"], Path(origin.address))}
+        parameters = {"config": relative_to_task(flags["config"], self._folder(origin))}
         parameters |= parse_assignments(flags.get("set") or ())
         return flags | {"config": None, "set": parameters}
 
@@ -69,5 +69,8 @@ class PeerFormat(TaskFormat):
         from evolve.tasks.peers.config import Config
         from evolve.tasks.peers.defaults import campaign_defaults
 
-        config = Config(Path(origin.address).parent, chosen.set.get("config"), self.usual_configs)
+        config = Config(self._folder(origin), chosen.set.get("config"), self.usual_configs)
         return campaign_defaults(config, chosen)
+
+    def _folder(self, origin: Origin) -> Path:
+        return self.layout.task_folder(Path(origin.address))

@@ -1,42 +1,59 @@
-"""Make a Problem of a peer's task.
+"""Run a peer's evaluator on a program, in a sandbox.
 
-A peer's evaluator imports the candidate, so the two run together in the sandbox. The scorer never runs the
-evaluator itself: it only reads its text.
+The scorer never runs the evaluator itself: it only reads its text. Where it can, it gives the program a
+second sandbox, and the evaluator a stand-in. Otherwise the two run together.
 """
 
 import ast
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from importlib.util import find_spec
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from evolve.core.errors import UsageError
-from evolve.core.problem import Context, Problem, Stage
+from evolve.core.records import MAIN
+from evolve.core.surveys import Apart, SurveyedContext
 from evolve.core.text import read_text
 from evolve.tasks.peers.config import Config
-from evolve.tasks.peers.layout import Layout
 from evolve.tasks.peers.task_files import TaskFiles
 
 _INSIDE = Path(__file__).parent / "inside"
 _DRIVER = [_INSIDE / name for name in ("peer_driver.py", "peer_results.py", "peer_runs.py")]
-# Evaluators import these modules of the peers, so the sandbox gets a stand-in at each path.
-_STAND_INS = {
+# Evaluators import these modules of the peers, so the sandbox gets a substitute at each path.
+_SUBSTITUTES = {
     "openevolve/__init__.py": "",
     "openevolve/evaluation_result.py": "from peer_results import EvaluationResult",
     "shinka/__init__.py": "",
     "shinka/core/__init__.py": "from peer_runs import run_shinka_eval",
     "shinka/core/wrap_eval.py": "from peer_runs import *",
+    "skydiscover/__init__.py": "",
+    "skydiscover/evaluation/__init__.py": "from peer_results import EvaluationResult",
+    "skydiscover/evaluation/evaluation_result.py": "from peer_results import EvaluationResult",
 }
-# OpenEvolve works these features out by itself, so they are not among an evaluator's metrics.
-_BUILT_IN_FEATURES = ("complexity", "diversity", "score")
-# These packages are slow to import, and no evaluator needs to set them up before it imports them.
-_PRELOADED = ("scipy", "pandas", "sklearn")
 # A scorer's result gives these keys a meaning of their own, so a metric with such a name is renamed.
 _RESERVED_METRICS = ("score", "feedback", "tests", "artifacts")
-_USUAL_DESCRIPTION = "Improve the program, so that its evaluator gives it a higher score."
+
+
+@dataclass(frozen=True)
+class Split:
+    """The terms on which the program runs apart from the evaluator."""
+
+    seed: Mapping[str, str]
+    # The program can read these of the task's files, by their paths from the task's folder. None is for all.
+    visible: Sequence[str] | None = None
+    # `evaluators/stand_in/arrangement.py` explains these two.
+    habits: Sequence[str] | None = None
+    leeway: Sequence[str] = ()
+
+
+@dataclass
+class Reading:
+    """How a score was read from an evaluator's results. The seed's fixes how a child's is read."""
+
+    stages: int = 0  # This many stages ran.
+    names: list[str] = field(default_factory=list)  # The score is the mean of these metrics.
 
 
 class PeerTask(ABC):
@@ -47,109 +64,122 @@ class PeerTask(ABC):
 
     def __init__(
         self,
+        folder: Path,
         evaluator: Path,
         seed: Path,
         config: Config,
+        timeout: float | None,
         extra_files: Sequence[str],
         variables: Sequence[str],
     ) -> None:
         """Read the task's files. `variables` name the environment variables that the evaluator gets."""
+        self.folder = folder
         self.evaluator = evaluator
-        self.folder = evaluator.parent
+        self.seed = seed
         self.config = config
+        self.seconds: float = timeout or config.get("evaluator.timeout", self.usual_timeout)
         self.evaluator_tree = _parse(evaluator)
-        extra_paths = [Path(os.path.normpath(self.folder / Path(name).expanduser())) for name in extra_files]
-        self.files = TaskFiles(self.folder, [evaluator, seed], extra_paths)
-        self.seed_source = read_text(seed, "seed program") if seed.exists() else None
-        self._suffix = _program_suffix(seed, config)
-        self._sandbox_contents = {
-            "evaluator": str(evaluator),
-            "cwd": str(_working_folder(self.folder, self.files.code)),
-            "folders": self.files.folders,
-            "copied": self.files.copied,
-            "linked": {str(path): str(path.resolve()) for path in self.files.linked},
-            "stand_ins": _STAND_INS,
-            "environment": _environment(variables),
-        }
-        self.files.report_unused(evaluator)
+        self.files = TaskFiles(folder, [evaluator, seed], map(self.full_path, extra_files))
+        self.seed_source = read_text(seed, "seed program") if seed.is_file() else None
+        self.description = self.find_description()
+        self._environment = _environment(variables)
+        self.files.report_unused(evaluator, seed)
 
-    def stage_thresholds(self) -> list[float]:
-        """Return the score that a program must reach in each stage that has another after it."""
-        return []
+    def full_path(self, name: str) -> Path:
+        return Path(os.path.normpath(self.folder / Path(name).expanduser()))
 
-    def notes(self) -> list[str]:
-        """Return sentences that tell the user how this peer's evaluator is understood."""
-        return []
+    def find_description(self) -> str | None:
+        """Return what the task tells a model, if it says anything."""
+        return self.config.description()
+
+    def most_stages(self) -> int:
+        """Return how many stages an evaluation may have. Each is given the whole of the timeout."""
+        return 1
+
+    def working_folder(self) -> Path:
+        """Return the folder in which the evaluator expects to run.
+
+        That is the task's own, unless its code has paths that start further up, as in "examples/task/a.csv".
+        """
+        for ancestor in reversed(self.folder.parents):
+            path = os.fsencode(self.folder.relative_to(ancestor)) + b"/"
+            if any(opening + path in self.files.code for opening in (b'"', b"'", b'"./', b"'./")):
+                return ancestor
+        return self.folder
+
+    def moved_folders(self) -> dict[str, str]:
+        """Return each path at which the task's code expects one of its folders, with that folder."""
+        return {}
 
     @abstractmethod
-    def run_evaluator(self, driver: Any, source: str, stages: int | None) -> dict[str, Any]:
-        """Have the driver run the evaluator on the program, and return the result as a scorer does."""
+    def run_evaluator(
+        self, driver: Any, context: SurveyedContext, reading: Reading, seeds: Reading | None
+    ) -> dict[str, Any]:
+        """Have the driver run the evaluator, and return the result as a scorer does, or raise Invalid.
 
-    def score(self, candidate: Any, rng: Any, context: Context, stages: int | None) -> dict[str, Any]:
-        """Score a program with the first so many stages of the evaluator, or with all if that is None."""
-        (source,) = context.files.values()
-        driver = context.start(driver=_DRIVER)
-        driver.lay_out(source, self._suffix, **self._sandbox_contents)
-        return self.run_evaluator(driver, source, stages)
+        `reading` is filled in on the way. `seeds` is the seed's, unless this is the seed or the seed fails.
+        """
 
+    def run_all_stages(self, driver: Any, context: SurveyedContext) -> None:
+        """Have the driver run every stage whatever it scores, so that a survey sees each of them."""
+        return
 
-def problem_function(
-    task_class: type[PeerTask], layout: Layout, evaluator: Path, usual_configs: Sequence[str]
-) -> Callable[..., Problem]:
-    """Return the function that makes this task's Problem. Its parameters are those that `--set` takes."""
-    folder = evaluator.parent
+    def start_together(self, context: SurveyedContext) -> Any:
+        """Return the driver of a sandbox that holds both the evaluator and the program."""
+        driver = context.start({}, driver=_DRIVER)
+        self._lay_out(driver, context.files, self.files.copied, self.files.linked, self._environment)
+        return driver
 
-    def problem(
-        description: str | None = None,
-        program: str | None = None,
-        config: str | None = None,
-        timeout: float | None = None,
-        noisy: bool | None = None,
-        memory: str | None = None,
-        gpus: int | None = None,
-        files: tuple[str, ...] | None = None,
-        env: tuple[str, ...] | None = None,
-    ) -> Problem:
-        """Make the Problem. Every default is None, so that a summary names only what was set."""
-        settings = Config(folder, config, usual_configs)
-        seed = folder / (program or layout.initial_program(folder))
-        task = task_class(evaluator, seed, settings, files or (), env or ())
-        seconds = timeout or settings.get("evaluator.timeout", task.usual_timeout)
-        stages = _stages(task, seconds, gpus or 0)
-        features = settings.get("database.feature_dimensions", ())
+    def start_apart(self, context: SurveyedContext, split: Split) -> Apart:
+        """Return the drivers of two sandboxes. The program's has only the files that it may see."""
+        shown = None if split.visible is None else [self.full_path(name) for name in split.visible]
+        if shown is not None and self.seed.is_dir():
+            shown.append(self.seed)
 
-        notes = settings.notes()
-        description = description or settings.get("prompt.system_message") or settings.get("evo.task_sys_msg")
-        # "system_message" is only the name of OpenEvolve's own template.
-        if description in (None, "system_message"):
-            description = _USUAL_DESCRIPTION
-            notes.append("The task has no description for the model; give one with --set description=TEXT.")
-        return Problem(
-            description,
-            seed=seed,
-            score=partial(task.score, stages=None),
-            stages=stages,
-            timeout=(len(stages) + 1) * seconds,
-            noisy=bool(noisy),
-            gpus=gpus or 0,
-            limits={"memory": memory} if memory else {},
-            files=[os.path.relpath(path, folder) for path in task.files.linked],
-            preload=_slow_imports(task.evaluator_tree, folder),
-            features=[name for name in features if name not in _BUILT_IN_FEATURES],
-            tampering=f"the evaluator is {layout.peer}'s kind, which a candidate can reach and deceive.",
-            notes=notes + task.notes(),
-            folder=folder,
+        def is_visible(path: Path) -> bool:
+            return shown is None or any(path.is_relative_to(each) for each in shown)
+
+        copied = {path: content for path, content in self.files.copied.items() if is_visible(Path(path))}
+        linked = [path for path in self.files.linked if is_visible(path)]
+        withheld = [str(path.resolve()) for path in self.files.linked if path not in linked]
+        apart = context.start_apart(_DRIVER, withheld)
+        self._lay_out(apart.program, context.files, copied, linked, environment={})
+        program, modules = self._lay_out(
+            apart.evaluator, context.files, self.files.copied, self.files.linked, self._environment
         )
+        apart.connect(program, modules, split.seed, habits=split.habits, leeway=split.leeway)
+        return apart
 
-    return problem
+    def own_seed(self, given: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the task's own initial program. `given` may be another, such as one to be checked."""
+        if self.seed_source is None:
+            return given
+        return {next(iter(given), MAIN): self.seed_source}
 
-
-def _stages(task: PeerTask, seconds: float, gpus: int) -> list[Stage]:
-    """Return the task's stages. Each runs those before it again, and so is given their time too."""
-    return [
-        Stage(partial(task.score, stages=count), threshold=threshold, timeout=count * seconds, gpus=gpus)
-        for count, threshold in enumerate(task.stage_thresholds(), 1)
-    ]
+    def _lay_out(
+        self,
+        driver: Any,
+        program: Mapping[str, str],
+        copied: Mapping[str, tuple[bytes, bool]],
+        linked: Sequence[Path],
+        environment: Mapping[str, str],
+    ) -> tuple[str, str]:
+        """Fill a sandbox. Return where the program lies there, and the folder of the substitutes."""
+        is_folder = self.seed.is_dir()
+        places: tuple[str, str] = driver.lay_out(
+            program=dict(program) if is_folder else next(iter(program.values())),
+            name=self.seed.name if is_folder else f"main{_program_suffix(self.seed, self.config)}",
+            seed=str(self.seed),
+            evaluator=str(self.evaluator),
+            cwd=str(self.working_folder()),
+            folders=self.files.folders,
+            copied=copied,
+            linked={str(path): str(path.resolve()) for path in linked},
+            moved=self.moved_folders(),
+            substitutes=_SUBSTITUTES,
+            environment=environment,
+        )
+        return places
 
 
 def scorer_result(score: float, metrics: Mapping[str, Any], artifacts: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,6 +194,8 @@ def scorer_result(score: float, metrics: Mapping[str, Any], artifacts: Mapping[s
 
 
 def _parse(evaluator: Path) -> ast.Module:
+    if evaluator.suffix.lower() != ".py":
+        return ast.Module([], [])
     try:
         return ast.parse(read_text(evaluator, "evaluator"))
     except (SyntaxError, ValueError, RecursionError) as error:
@@ -183,29 +215,3 @@ def _environment(names: Sequence[str]) -> dict[str, str]:
     if missing:
         raise UsageError(f"The variable {missing[0]} in env is not set, or is a model's key; export it.")
     return {name: os.environ[name] for name in names}
-
-
-def _slow_imports(tree: ast.Module, folder: Path) -> list[str]:
-    """Return the slow modules that the evaluator imports at its top, which can be loaded once for all."""
-    imported = []
-    for node in tree.body:
-        if isinstance(node, ast.Import):
-            imported += [alias.name for alias in node.names]
-    for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and not node.level:
-            imported.append(node.module or "")
-    # A file of the task's with a package's name may hide that package.
-    usable = [package for package in _PRELOADED if not any(folder.glob(f"{package}*")) and find_spec(package)]
-    return [name for name in imported if name.partition(".")[0] in usable]
-
-
-def _working_folder(folder: Path, code: bytes) -> Path:
-    """Return the folder in which the evaluator expects to run.
-
-    That is the task's own, unless its code has paths that start further up, as "examples/task/data.csv" does.
-    """
-    for ancestor in reversed(folder.parents):
-        path = os.fsencode(folder.relative_to(ancestor)) + b"/"
-        if any(opening + path in code for opening in (b'"', b"'", b'"./', b"'./")):
-            return ancestor
-    return folder

@@ -26,7 +26,9 @@ MOST_ENTRIES = 100_000
 MOST_LINKS = 2_000
 
 # Beside the clutter of any project, a task's folder may hold the logs and output of a peer's earlier runs.
-_LEFT_OUT = re.compile(r"node_modules|runs|openevolve_output.*|results_\d.*|nohup\.out|.*\.(log|pyc)")
+_LEFT_OUT = re.compile(
+    r"node_modules|runs|openevolve_output.*|skydiscover_output.*|results_\d.*|nohup\.out|.*\.(log|pyc)"
+)
 # A folder that holds one of these is a Python environment or a search's output, and no part of the task.
 _MARKS_OF_OTHER_FOLDERS = (*SIGNS_OF_CLUTTER, "bench.json", "programs.sqlite")
 _CODE_ENDINGS = (".py", ".sh", "Makefile")
@@ -44,7 +46,7 @@ class TaskFiles:
     def __init__(self, folder: Path, essential: Sequence[Path], extra: Iterable[Path]) -> None:
         """Collect the files of `folder`.
 
-        The `essential` files are copied whatever their size. The `extra` paths are those that the user
+        The `essential` paths are copied whatever their size. The `extra` paths are those that the user
         added, because they lie outside the folder or would be left out.
         """
         # For each full path, this has the file's content and whether the file is executable.
@@ -52,6 +54,7 @@ class TaskFiles:
         self.linked: list[Path] = []
         self.folders: list[str] = []
         self._folder = folder
+        self._essential = essential
         self._bytes_left = ALL_COPIES
         self._entries_seen = 0
         for file in essential:
@@ -59,22 +62,20 @@ class TaskFiles:
                 self._copy(file)
         for path in (folder, *extra):
             if not path.exists():
-                raise UsageError(
-                    f"The entry {path} of files does not exist; it is relative to the evaluator."
-                )
+                raise UsageError(f"The entry {path} of files does not exist; it is relative to {folder}.")
             self._add(path)
         # This is all of the task's code as one text, in which to look for the names of files.
         self.code = b"\n".join(
             data for name, (data, _) in self.copied.items() if name.endswith(_CODE_ENDINGS)
         )
 
-    def report_unused(self, evaluator: Path) -> None:
+    def report_unused(self, evaluator: Path, seed: Path) -> None:
         """Tell the scorer which of the copied files no score depends on.
 
         Otherwise a change to one of them, such as a patch to the initial program, would stop a resume.
         """
         for name in self.copied.keys() - {str(evaluator)}:
-            if self._is_unused(Path(name)):
+            if self._is_unused(Path(name)) or seed in Path(name).parents:
                 sys.audit("evolve.unread", name)
 
     def _is_unused(self, file: Path) -> bool:
@@ -97,7 +98,8 @@ class TaskFiles:
 
     def _add_file(self, file: Path) -> None:
         is_small = file.stat().st_size <= min(LARGEST_COPY, self._bytes_left)
-        if is_small or file.suffix in YAML_SUFFIXES:  # Only a copy can have an API key taken out.
+        may_hold_a_key = file.suffix in YAML_SUFFIXES  # Only a copy can have that taken out.
+        if is_small or may_hold_a_key or self._is_essential(file):
             self._copy(file)
         else:
             self.linked.append(file)
@@ -105,7 +107,7 @@ class TaskFiles:
     def _add_folder(self, folder: Path) -> None:
         """Link a large folder whole if that is safe, and otherwise add what it holds one by one."""
         holds_the_task = self._folder.is_relative_to(folder.resolve())
-        count = None if holds_the_task else self._count_if_harmless(folder)
+        count = None if holds_the_task or self._is_essential(folder) else self._count_if_harmless(folder)
         if count is not None and count > MOST_FILES_OF_A_COPIED_FOLDER:
             self.linked.append(folder)
             return
@@ -114,6 +116,10 @@ class TaskFiles:
             is_unwanted = is_clutter(child) or _LEFT_OUT.fullmatch(child.name) or _is_private(child)
             if not is_unwanted and not _is_link_to_an_ancestor(child):
                 self._add(child)
+
+    def _is_essential(self, path: Path) -> bool:
+        """Return whether the path lies in something that must be copied, or holds such a thing."""
+        return any(path.is_relative_to(each) or each.is_relative_to(path) for each in self._essential)
 
     def _count_if_harmless(self, folder: Path) -> int | None:
         """Return the number of files under a folder, or None if a candidate must not see one of them."""

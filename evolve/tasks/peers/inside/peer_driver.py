@@ -1,12 +1,16 @@
 """The driver that lays out a copy of a peer's task, and calls its evaluator as that peer would."""
 
+import functools
 import importlib.util
 import json
 import math
 import os
+import re
 import runpy
+import shutil
+import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -15,49 +19,69 @@ from typing import Any
 SCRATCH = Path(__file__).parent
 RESULTS = SCRATCH / ".candidate/results"
 LONGEST_ARTIFACT = 2**20  # A text is cut off after this many characters.
-MOST_STAGES = 3
+LONGEST_ERROR = 2000
 
 # `lay_out` notes here where it put the "program" and the "evaluator".
 _paths: dict[str, str] = {}
 
 
 def lay_out(
-    source: str,
-    suffix: str,
+    program: str | Mapping[str, str],
+    name: str,
+    seed: str,
     evaluator: str,
     cwd: str,
     folders: list[str],
     copied: Mapping[str, tuple[bytes, bool]],
     linked: Mapping[str, str],
-    stand_ins: Mapping[str, str],
+    moved: Mapping[str, str],
+    substitutes: Mapping[str, str],
     environment: Mapping[str, str],
-) -> None:
-    """Write the task's files, the stand-ins for the peers' modules and the program, ready to be run."""
+) -> tuple[str, str]:
+    """Write the task's files, the substitutes for the peers' modules and the program, ready to be run.
+
+    `program` is a text, or the changeable files of a copy of the folder `seed`. Return the path that it gets,
+    and the folder of the substitutes.
+    """
     for folder in folders:
         _place(folder).mkdir(exist_ok=True)
     for path, (data, is_executable) in copied.items():
         _place(path).touch(0o777 if is_executable else 0o666)
-        _place(path).write_bytes(data)
+        _place(path).write_bytes(_with_moved_folders(data, moved) if path.endswith((".py", ".sh")) else data)
     for path, target in linked.items():
         _place(path).symlink_to(target)
 
-    for path, code in stand_ins.items():
+    for path, code in substitutes.items():
         _place(path, ".modules").write_text(code)
     for helper in ("peer_results.py", "peer_runs.py"):
         (SCRATCH / helper).rename(_place(helper, ".modules"))
 
-    program = _place(f"main{suffix}", ".candidate")
-    program.write_text(source, encoding="utf-8")
-    RESULTS.mkdir()
-    _paths["program"] = str(program)
+    if isinstance(program, str):
+        _place(name, ".candidate").write_text(program, encoding="utf-8")
+    else:
+        shutil.copytree(_place(seed), _place(name, ".candidate"))
+        for path, text in program.items():
+            _place(f"{name}/{path}", ".candidate").write_text(text, encoding="utf-8")
+    RESULTS.mkdir(exist_ok=True)
+    _paths["program"] = str(_place(name, ".candidate"))
     _paths["evaluator"] = str(_place(evaluator))
 
     modules = str(SCRATCH / ".modules")
-    sys.path[:1] = [str(_place(evaluator).parent), modules]
+    libraries = [entry for entry in sys.path if not Path(entry).is_relative_to(SCRATCH)]
+    sys.path[:] = [str(_place(evaluator).parent), modules, *libraries]
     _put_first("PYTHONPATH", modules)
     _put_first("PATH", os.path.dirname(sys.executable))
     os.environ.update(environment)
     os.chdir(_place(cwd))
+    return _paths["program"], modules
+
+
+def _with_moved_folders(code: bytes, moved: Mapping[str, str]) -> bytes:
+    """Return code in which each path that a folder has in a container is the one that it has here."""
+    for old, folder in moved.items():
+        parts = re.split(rb"(?<![\w./})-])" + re.escape(old.encode()) + rb"(?![\w.-])", code)
+        code = bytes(_place(folder)).join(parts)
+    return code
 
 
 def _place(path: str, root: str = ".task") -> Path:
@@ -74,21 +98,25 @@ def _put_first(variable: str, folder: str) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [folder, os.environ.get(variable)]))
 
 
-def run_openevolve(
-    thresholds: list[float], stages: int | None, arguments: dict[str, Any], features: list[str]
-) -> tuple[float, dict[str, Any], dict[str, Any]]:
-    """Return the score, the metrics and the artifacts after so many stages, or after all if that is None."""
-    evaluator = _import_evaluator()
-    if thresholds and hasattr(evaluator, "evaluate_stage1"):
-        later_stages = (stages or MOST_STAGES) - 1
-        metrics, artifacts = _run_stages(evaluator, thresholds[:later_stages])
-    else:
-        metrics, artifacts = _unpack(evaluator.evaluate(_paths["program"], **arguments))
-    score = _score(metrics, left_out=["error"] if stages else features)
-    return score, _plain(metrics), {str(name): _artifact(value) for name, value in artifacts.items()}
+def import_evaluator() -> int:
+    """Import an evaluator of OpenEvolve's kind, and return how many stages it has."""
+    module = _evaluator()
+    count = 0
+    while hasattr(module, f"evaluate_stage{count + 1}"):
+        count += 1
+    return count
 
 
-def _import_evaluator() -> ModuleType:
+def call_evaluator(
+    function: str, arguments: dict[str, Any], flags_are_numbers: bool
+) -> tuple[dict[str, Any], dict[str, float], dict[str, Any]]:
+    """Call a function of the evaluator. Return its metrics, those that can be a score, and its artifacts."""
+    metrics, artifacts = _unpack(getattr(_evaluator(), function)(_paths["program"], **arguments))
+    return _results(metrics, artifacts, flags_are_numbers)
+
+
+@functools.cache
+def _evaluator() -> ModuleType:
     spec = importlib.util.spec_from_file_location("evaluation_module", _paths["evaluator"])
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
@@ -97,26 +125,24 @@ def _import_evaluator() -> ModuleType:
     return module
 
 
-def _run_stages(evaluator: ModuleType, thresholds: list[float]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Run the first stage, and one more for each threshold that is reached. Return their merged results.
-
-    It starts from the first stage every time, since a stage may use what the one before it left behind.
-    """
-    metrics, artifacts = _unpack(evaluator.evaluate_stage1(_paths["program"]))
-    for number, threshold in enumerate(thresholds, 2):
-        stage = getattr(evaluator, f"evaluate_stage{number}", None)
-        if not stage:
-            break
-        has_passed = _score(metrics, left_out=["error"]) >= threshold
-        if not has_passed:
-            break
-        stage_metrics, stage_artifacts = _unpack(stage(_paths["program"]))
-        metrics = metrics | stage_metrics
-        artifacts = artifacts | stage_artifacts
-        # From the second stage on, "error" is kept only if the stage gave it as text.
-        if not isinstance(stage_metrics.get("error"), str):
-            metrics.pop("error", None)
-    return metrics, artifacts
+def run_script(mode: str, takes_mode_first: bool) -> tuple[Any, ...]:
+    """Run a SkyDiscover script. Return its status, followed by what `call_evaluator` would return."""
+    arguments = [mode, _paths["program"]] if takes_mode_first else [_paths["program"], mode]
+    done = subprocess.run(["bash", _paths["evaluator"], *arguments], capture_output=True)
+    errors = done.stderr.decode(errors="replace")
+    print(errors, end="", file=sys.stderr)
+    printed = done.stdout.decode(errors="replace").strip()
+    report = None
+    for text in (printed, printed.rpartition("\n")[2]):
+        with suppress(ValueError):
+            report = report or json.loads(text)
+    if done.returncode or not isinstance(report, dict):
+        ending = f"exited with status {done.returncode}" if done.returncode else "printed no JSON object"
+        raise RuntimeError(f"evaluate.sh {ending}.\n{(errors or printed)[-LONGEST_ERROR:]}".strip())
+    metrics = dict(report.get("metrics") or {})
+    if "combined_score" in report:
+        metrics.setdefault("combined_score", report["combined_score"])
+    return str(report.get("status", "error")), *_results(metrics, report.get("artifacts") or {}, True)
 
 
 def _unpack(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -128,20 +154,17 @@ def _unpack(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return dict(result.metrics), dict(result.artifacts or {})
 
 
-def _score(metrics: Mapping[str, Any], left_out: Iterable[str]) -> float:
-    """Return `combined_score`, or else the mean of the numeric metrics, as OpenEvolve does.
-
-    The metrics in `left_out` count only if there are no others.
-    """
-    with suppress(KeyError, TypeError, ValueError):
-        return float(metrics["combined_score"])
-    numbers = {name: float(value) for name, value in metrics.items() if _is_number(value)}
-    values = [value for name, value in numbers.items() if name not in left_out] or list(numbers.values())
-    return sum(values) / len(values) if values else 0.0
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
+def _results(
+    metrics: Mapping[str, Any], artifacts: Mapping[str, Any], flags_are_numbers: bool
+) -> tuple[dict[str, Any], dict[str, float], dict[str, Any]]:
+    numbers = {}
+    for name, value in metrics.items():
+        is_number = isinstance(value, int | float) and (flags_are_numbers or not isinstance(value, bool))
+        if is_number and not math.isnan(value):
+            numbers[str(name)] = float(value)
+    with suppress(KeyError, TypeError, ValueError):  # The peers take anything that converts for this one.
+        numbers["combined_score"] = float(metrics["combined_score"])
+    return _plain(metrics), numbers, {str(name): _artifact(value) for name, value in artifacts.items()}
 
 
 def _plain(metrics: Mapping[str, Any]) -> dict[str, Any]:

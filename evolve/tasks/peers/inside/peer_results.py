@@ -1,4 +1,4 @@
-"""A stand-in for the module `openevolve.evaluation_result`."""
+"""A substitute for the module `openevolve.evaluation_result`."""
 
 from dataclasses import dataclass, field
 from typing import Any

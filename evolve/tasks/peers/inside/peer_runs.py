@@ -1,4 +1,4 @@
-"""A stand-in for the module `shinka.core.wrap_eval`. Its public names and parameters are ShinkaEvolve's."""
+"""A substitute for the module `shinka.core.wrap_eval`. Its names and parameters are ShinkaEvolve's."""
 
 import importlib.util
 import json
