@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import evolve
 from evolve import UsageError
+from evolve.analysis import wording
 from evolve.cli.commands.new import new
 from evolve.cli.speed_problem import Request, SpeedProblem
 from evolve.core.records import Program, Reply, Spec
@@ -93,12 +94,20 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
     assert [attempt.outcome for attempt in attempts] == ["crashed", "bad_edit", "crashed", "scored"]
     assert "wrong count" in attempts[0].error and "check.py" in attempts[2].error
     assert "count('a ' * 100)" in attempts[0].prompt and "words/split.py\n```python" in attempts[0].prompt
-    assert campaign.gain.low > 0
+    summary = campaign.summary()
+    assert campaign.gain.low > 0 and summary["speedup"]["low"] == pytest.approx(1 + campaign.gain.low)
+    assert summary["tampering"] == [] and summary["seed"]["score"] == 1
+    assert re.match(r"Confirmed speed-up: [\d.]+× \(95% interval", next(wording.verdict(summary)))
     git(source.parent, "apply", campaign.path / "best/changes.patch")
     expected = "\ufeffimport time\r\n\r\n\r\ndef split(text):\r\n\treturn text.split(None)"
     assert (source / "words/split.py").read_bytes() == expected.encode()
     assert (source / "words/fast.py").read_text() == (campaign.path / "best/words/fast.py").read_text()
     assert (source / "words/count.py").stat().st_mode & 0o100
+
+    # With the patch applied, the winner is still timed beside the code that the campaign began with.
+    evolve.revalidate(campaign.path, repeats=2)
+    repeats = "SELECT score FROM evaluations WHERE purpose = 'revalidate' AND program = 1"
+    assert query(campaign.path, repeats) == [1, 1]
 
     cheat = fill(tmp_path / "cheat", {"words/count.py": "count = len\n", "check.py": "pass\n"})
     result, _ = asyncio.run(checking.check(discovery.find(problem), Settings(), None, cheat, print))

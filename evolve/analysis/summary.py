@@ -23,6 +23,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
     seed = verdict.assessed(reader, SEED)
     best = verdict.assessed(reader, reader.best())
     gain = verdict.gain(reader)
+    speedup = verdict.speedup(reader)
     study = verdict.deciding_study(reader)
     state = state_of(reader)
     calls = totals.models(reader)
@@ -57,6 +58,7 @@ def summarise(reader: Reader) -> dict[str, Any]:
         "seed": _program(reader, seed),
         "best": _program(reader, best),
         "gain": {"mean": gain.mean, "low": gain.low, "high": gain.high} if gain else None,
+        "speedup": {"mean": speedup.mean, "low": speedup.low, "high": speedup.high} if speedup else None,
         "noise": _noise(reader, evaluations) if spec.noisy else None,
         "holdout": _holdout(reader, spec, seed, best) if spec.holdout else None,
         "cost": _cost(reader, calls, evaluations),
@@ -141,7 +143,8 @@ def _noise(reader: Reader, evaluations: list[Row]) -> Row:
     from evolve.stats import winners_curse
 
     spec = reader.spec()
-    samples = list(reader.repeats().values())
+    # A paired seed scores 1 by definition, so its repeats say nothing of the noise.
+    samples = [scores for program, scores in reader.repeats().items() if program != SEED or not spec.paired]
     # A confirmation tells of the search's noise only if it used the same scorer and kind of random stream.
     if not spec.confirm and not spec.found_noisy:
         for program in {SEED, reader.best()}:

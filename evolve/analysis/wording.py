@@ -204,6 +204,8 @@ def _noisy_verdict(summary: Data) -> Iterator[str]:
 def _why_no_gain_is_measured(summary: Data) -> str:
     if summary["gain_from"]:
         return f"No gain is confirmed: the best program failed too often in `evolve {summary['gain_from']}`."
+    if summary["best"]["failed_confirmations"]:
+        return "No gain is confirmed: the best program does not always work."
     if summary["found_noisy"] and summary["stop_reason"] not in _UNFINISHED:
         return "No gain is confirmed: the winner has not been measured afresh. `evolve revalidate` does that."
     return (
@@ -217,6 +219,8 @@ def _measured_gain(summary: Data) -> str:
     if _seed_is_best(summary):
         where = "on fresh measurements" if summary["seed"]["confirmed"] else "in the search"
         return f"No gain is confirmed: no program did better than the seed {where}."
+    if summary["speedup"]:
+        return _measured_speedup(summary["speedup"])
     gain = summary["gain"]
     figure = f"{gain['mean']:.4g} (95% interval {gain['low']:.4g} to {gain['high']:.4g})"
     if gain["low"] > 0 and summary["tampering"]:
@@ -225,6 +229,14 @@ def _measured_gain(summary: Data) -> str:
         return f"Confirmed gain: {figure}."
     why = "could be zero" if gain["high"] >= 0 else "shows a loss"
     return f"No gain is confirmed: the gain is {figure}, which {why}."
+
+
+def _measured_speedup(speedup: Data) -> str:
+    figure = f"{speedup['mean']:.2f}× (95% interval {speedup['low']:.2f} to {speedup['high']:.2f})"
+    if speedup["low"] > 1:
+        return f"Confirmed speed-up: {figure}."
+    why = "could be none" if speedup["high"] >= 1 else "is slower"
+    return f"No gain is confirmed: the speed-up is {figure}, which {why}."
 
 
 def _seed_is_best(summary: Data) -> bool:

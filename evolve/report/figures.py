@@ -86,6 +86,9 @@ def gain(summary: Data) -> Tile:
         return Tile(title, f"{found['mean']:+.5g}", share)
     if summary["best"]["id"] == summary["seed"]["id"]:
         return Tile(title, "none", "")
+    if speedup := summary["speedup"]:
+        value = f"{speedup['mean']:.2f}×" if speedup["low"] > 1 else "unconfirmed"
+        return Tile("Speed-up", value, f"95%: {speedup['low']:.2f} to {speedup['high']:.2f}")
     value = f"{found['mean']:+.4g}" if found["low"] > 0 else "unconfirmed"
     return Tile(title, value, f"95%: {found['low']:.4g} to {found['high']:.4g}")
 

@@ -221,6 +221,7 @@ def stored_pool(
         hidden=[reader.folder],
         former=stored.parameters if has_version else None,
         moves=stored.moves,
+        original=spec.original,
         findings=Findings(**findings) if findings else None,
         has_stored_scores=not may_differ,
     )
