@@ -47,8 +47,11 @@ def read(path: Path) -> Folder:
         raise UsageError(f"{file} cannot be read: {' '.join(str(error).split())}.") from None
     if not isinstance(settings, dict):
         raise UsageError(f"{file} must hold the keys files, tests and benchmarks.")
-    if settings.get("lang", "py") != "py" or settings.get("multi_gpu"):
-        raise UsageError(f"{file} is not a task in Python for one GPU, and evolve runs no other kind.")
+    language = settings.get("lang", "py")
+    if language != "py":
+        raise UsageError(f"In {file}, lang is {language!r}, and evolve runs only tasks whose lang is 'py'.")
+    if settings.get("multi_gpu"):
+        raise UsageError(f"{file} sets multi_gpu, and evolve runs only tasks for one GPU.")
     ranking = settings.get("ranking_by", RANKINGS[0])
     if ranking not in RANKINGS:
         raise UsageError(f"In {file}, ranking_by must be one of {', '.join(RANKINGS)}, not {ranking!r}.")
