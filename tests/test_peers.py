@@ -59,7 +59,7 @@ def test_an_openevolve_campaign_with_stages_then_moved_and_resumed(tmp_path, cap
     before = sorted(task.rglob("*"))
     peek = f"raise OSError([__import__('os').path.exists(path) for path in ('config.yaml', {str(task)!r})])"
     model = writing(
-        "predict(x)", "return -x", "return 9 * x", "return 1 / 0", peek, "return 2 * x", "return 2 * x + 1"
+        "predict(x)", "return -x", "return 9 * x", "return 1 / 0", peek, "return 2 * x", "return 1.6 * x"
     )
     campaign = evolve.run(task, model=model, concurrency=1, out=tmp_path / "run")
     attempts = campaign.attempts()
@@ -84,7 +84,7 @@ def test_an_openevolve_campaign_with_stages_then_moved_and_resumed(tmp_path, cap
     moved = task.rename(tmp_path / "moved")
     (moved / "notes.txt").write_text("Done.")
     (moved / "initial_program.py").write_text(campaign.best.source)
-    assert evolve.resume(campaign, problem=moved, model=model, attempts=6).best.score == 2
+    assert evolve.resume(campaign, problem=moved, model=model, attempts=6).attempts()[-1].score == 1 + 1 / 6
     (moved / "data/points.json").write_text("[[0, 0]]")
     with pytest.raises(Fault, match=r"points\.json has changed"):
         evolve.resume(campaign, model=model, attempts=7)
