@@ -165,7 +165,10 @@ def test_a_campaign_of_the_first_release_goes_on_beside_its_evaluator(tmp_path):
     assert campaign.attempts()[:2] == before
     assert campaign.best.score == 2
     assert len(campaign.summary()["tampering"]) == 1
-    assert not any("beats the seed" in line for line in wording.verdict(campaign.summary()))
+    for is_exact in (True, False):
+        label, verdict = wording.verdict(campaign.summary() | {"exact": is_exact})
+        assert label.startswith("Open to tampering")
+        assert re.fullmatch("No gain is confirmed: .* could be faked.", verdict)
 
 
 def test_skydiscovers_layout_and_settings():
