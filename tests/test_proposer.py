@@ -337,3 +337,18 @@ def test_the_manuals_operator_from_an_empty_file_to_its_bench_result(tmp_path, m
     assert contenders.keys() == {"tune", "mine.py:jitter"}
     seed = evolve.load(next(tmp_path.rglob("campaign.db")).parent).seed.holdout
     assert contenders["mine.py:jitter"]["mean"] > seed
+
+
+@pytest.mark.parametrize("repairs_work", [True, False])
+def test_repair_is_in_the_default_mix_and_its_share_follows_what_it_gains(repairs_work, campaigns):
+    """Most plain edits crash, and one in four gains. A repair either always gains or never does."""
+    numbers = iter(range(1, 999))
+
+    def answer(prompt, seed):
+        number = next(numbers)
+        works = repairs_work if "It failed" in prompt.user else number % 4 == 0
+        return returning(number if works else f"absent + {number}")
+
+    campaigns.run(Scripted(answer), attempts=100, notes_every=0)
+    [repairs] = query(campaigns.path, "SELECT count(*) FROM attempts WHERE operator = 'repair' AND id > 40")
+    assert repairs > 9 if repairs_work else 0 < repairs < 6

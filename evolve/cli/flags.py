@@ -86,8 +86,8 @@ FLAGS = {
         "your own as FILE.py:NAME. Default: islands, unless the problem names another.",
     ),
     "islands": Flag("N", "The number of islands, which are groups of possible parents. Default: 2."),
-    "island_size": Flag("N", "The number of programs on each island. Default: 8."),
-    "migrate_every": Flag("N", "Copy each island's best to its neighbour every N attempts. Default: 100."),
+    "island_size": Flag("N", "How many of its best programs an island keeps. Default: 8."),
+    "migrate_every": Flag("N", "Move programs between islands every N attempts. Default: 100."),
     "confirmations": Flag(
         "N", "Confirm a noisy problem's winner with this many fresh evaluations. Default: 20."
     ),
