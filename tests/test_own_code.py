@@ -96,7 +96,7 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
     assert "count('a ' * 100)" in attempts[0].prompt and "words/split.py\n```python" in attempts[0].prompt
     summary = campaign.summary()
     assert campaign.gain.low > 0 and summary["speedup"]["low"] == pytest.approx(1 + campaign.gain.low)
-    assert summary["tampering"] == [] and summary["seed"]["score"] == 1
+    assert summary["tampering"] is None and summary["seed"]["score"] == 1
     assert re.match(r"Confirmed speed-up: [\d.]+× \(95% interval", next(wording.verdict(summary)))
     git(source.parent, "apply", campaign.path / "best/changes.patch")
     expected = "\ufeffimport time\r\n\r\n\r\ndef split(text):\r\n\treturn text.split(None)"

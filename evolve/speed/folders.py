@@ -13,6 +13,16 @@ Files = Mapping[str, str | bytes]
 
 REPORT = "_evolve_report"  # Each process of a command adds a line of JSON to this file.
 _LONGEST_REPORT = 2**23  # This is in bytes.
+# Getting a module's code writes its bytecode and runs none of it. This starts sooner than `compileall` does.
+_COMPILE = """
+import sys
+from importlib.machinery import SourceFileLoader
+for path in sys.stdin.read().splitlines():
+    try:
+        SourceFileLoader("module", path).get_code("module")
+    except (OSError, SyntaxError, ValueError):
+        pass
+"""
 _INSIDE = Path(__file__).parent / "inside"
 
 
@@ -35,11 +45,11 @@ def prepare(context: Context, files: Files, build: str | None, modules: Sequence
 
     The Python `modules` are compiled too, since their users do not pay for that on every run either.
     """
-    context.command(build or ["true"], files=files, check=True, quiet=True)
+    if build or not modules:
+        context.command(build or ["true"], files=files, check=True, quiet=True)
     if modules:
-        context.command(
-            ["python", "-I", "-S", "-m", "compileall", "-qq", "-i", "-"], input="\n".join(modules)
-        )
+        command = ["python", "-I", "-S", "-c", _COMPILE]
+        context.command(command, input="\n".join(modules), files=None if build else files, quiet=True)
 
 
 def read_file(context: Context, name: str) -> str:
