@@ -69,7 +69,7 @@ def test_an_example_that_is_nearly_the_parent_is_shown_as_its_difference():
     source = "".join(f"value_{n} = {n}\n" for n in range(50))
     examples = [program(1, source.replace("= 25", "= -1")), program(2, "other = 1\n")]
     prompt = write(Prompter(SPEC), "diff", program(3, source), examples, [], Random(0)).user
-    assert "-value_25 = 25\n+value_25 = -1\n" in prompt
+    assert "@@\n value_23 = 23\n value_24 = 24\n-value_25 = 25\n+value_25 = -1\n value_26 = 26\n" in prompt
     assert prompt.count("value_40") == 1
     assert "```python\nother = 1\n```" in prompt
 
@@ -164,3 +164,28 @@ def test_a_prompt_has_what_the_program_printed_and_what_it_can_really_use(tmp_pa
     assert "It printed:\n\n```text\ngap 42\n```" in attempt.prompt
     assert not re.search("secret|reference|expected", attempt.prompt)
     assert attempt.score == 1
+
+
+EVALUATOR = """
+import runpy, traceback
+from openevolve.evaluation_result import EvaluationResult
+
+def evaluate(path):
+    print("the expected answer")
+    try:
+        return {"combined_score": runpy.run_path(path)["f"]()}
+    except Exception:
+        return EvaluationResult({"combined_score": 0.0}, {"stderr": traceback.format_exc()})
+"""
+
+
+def test_an_error_in_a_peers_artifact_is_a_failure_and_its_evaluators_output_stays_hidden(tmp_path):
+    (tmp_path / "evaluator.py").write_text(EVALUATOR)
+    (tmp_path / "initial_program.py").write_text("def f():\n    return -1\n")
+    replies = iter([returning("absent"), returning(1)])
+    model = Scripted(lambda prompt, seed: next(replies))
+    options = {"attempts": 2, "concurrency": 1, "out": tmp_path / "run", "quiet": True}
+    first, second = evolve.run(tmp_path, model=model, **options).attempts()
+    assert first.outcome == "invalid"
+    assert "NameError: name 'absent'" in second.prompt
+    assert "expected answer" not in second.prompt

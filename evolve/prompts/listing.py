@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import takewhile
 from random import Random
 
 from evolve.core.records import MAIN, Program, Spec
@@ -93,13 +95,24 @@ def show_example(example: Program, parent: Program) -> str:
 
 def _difference(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     """Return a unified diff between two sets of files."""
-    lines: list[str] = []
-    for name in sorted({*old, *new}):
-        if old.get(name) != new.get(name):
-            old_lines = lines_of(old.get(name, ""))
-            new_lines = lines_of(new.get(name, ""))
-            lines += difflib.unified_diff(old_lines, new_lines, name, name, n=CONTEXT_LINES, lineterm="")
-    return "".join(f"{line}\n" for line in lines)
+    changed = [name for name in sorted({*old, *new}) if old.get(name) != new.get(name)]
+    return "".join(_file_difference(name, old.get(name, ""), new.get(name, "")) for name in changed)
+
+
+@lru_cache(16)  # Prompt after prompt shows the same few programs.
+def _file_difference(name: str, old: str, new: str) -> str:
+    """Return one file's part of a diff. It has no line numbers, since the prompt's code has none."""
+    old_lines = lines_of(old)
+    new_lines = lines_of(new)
+    # difflib is slow, so it is not given the lines that the two have in common at either end.
+    for _ in range(2):
+        pairs = zip(old_lines, new_lines, strict=False)
+        common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        start = max(0, common - CONTEXT_LINES)
+        old_lines = old_lines[start:][::-1]
+        new_lines = new_lines[start:][::-1]
+    lines = difflib.unified_diff(old_lines, new_lines, name, name, n=CONTEXT_LINES, lineterm="")
+    return text_of(["@@" if line.startswith("@@") else line for line in lines])
 
 
 def rules(spec: Spec, for_agent: bool = False) -> str:

@@ -13,6 +13,8 @@ from evolve.core.surveys import Filtered, SurveyedContext
 from evolve.tasks.peers.task import PeerTask, Reading, scorer_result
 
 _COMBINED = "combined_score"
+_ERROR_ARTIFACTS = ("error_type", "error_message")
+_TRACEBACK = "Traceback (most recent call last)"
 _NAMES_COMBINED_SCORE = re.compile(rb"""["']combined_score["']|combined_score=""")
 
 
@@ -106,7 +108,8 @@ class OpenEvolveTask(PeerTask):
         # Evaluators report a failure as an error, with a score of zero or with none.
         error = results.metrics.get("error")
         lacks_a_score = _COMBINED not in results.numbers and _NAMES_COMBINED_SCORE.search(self.files.code)
-        if isinstance(error, str) and error and (not score or (not seeds and lacks_a_score)):
+        has_error = (isinstance(error, str) and error) or _holds_exception(shown_artifacts)
+        if has_error and (not score or (not seeds and lacks_a_score)):
             raise Invalid(feedback)
         if shortfall and seeds and reading.stages < seeds.stages:
             raise Filtered(f"{shortfall}\n{feedback}".strip())
@@ -120,6 +123,12 @@ class OpenEvolveTask(PeerTask):
         if not self.config.get("evaluator.cascade_evaluation", True):
             return []
         return list(self.config.get("evaluator.cascade_thresholds") or self.usual_thresholds)
+
+
+def _holds_exception(artifacts: dict[str, Any]) -> bool:
+    """Return whether the artifacts report an exception that the evaluator caught."""
+    texts = {name: value for name, value in artifacts.items() if isinstance(value, str) and value}
+    return any(name in _ERROR_ARTIFACTS or _TRACEBACK in text for name, text in texts.items())
 
 
 def _count_stages(tree: ast.Module) -> int:
