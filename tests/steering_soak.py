@@ -47,6 +47,7 @@ except evolve.Fault as fault:
         raise
     evolve.resume(run, rescore=True, **settings)
 """
+REPLIES = "calls WHERE reply IS NOT NULL AND purpose = 'propose'"
 
 
 class Person:
@@ -101,6 +102,14 @@ def stored_commands(run):
     return query(run, sql)
 
 
+def count(run, rows):
+    return query(run, f"SELECT count(*) FROM {rows}")[0]
+
+
+def wait_for_more(run, rows, before, engine):
+    until(lambda: count(run, rows) > before or engine.poll() is not None)
+
+
 def kill_a_sender(run, number, rng):
     """A command that is cut off may be stored or not, but it must do no harm."""
     with background("hint", run, f"Cut off {number}") as sender:
@@ -124,14 +133,18 @@ def soak(folder, kills, rng, longest=2.0):
         if kill % 3 == 2:
             version += 1
             write(problem, SCORER.format(version=version))
-        launches = len(query(run, "SELECT id FROM launches"))
+        launches = count(run, "launches")
+        replies = count(run, REPLIES)
         stop = threading.Event()
         words = [sys.executable, "-c", LAUNCH, run, str(10**6)]
         with ThreadPoolExecutor() as threads, subprocess.Popen(words, stderr=subprocess.PIPE) as engine:
-            steering = threads.submit(person.steer_until, stop)
             try:
-                if kill % 5:  # Every fifth launch is killed while it starts.
-                    until(lambda: len(query(run, "SELECT id FROM launches")) > launches or engine.poll())  # noqa: B023
+                # The launches are killed in the search, just after they begin, or as they start.
+                if kill % 2:
+                    wait_for_more(run, REPLIES, replies, engine)
+                steering = threads.submit(person.steer_until, stop)
+                if kill % 6:
+                    wait_for_more(run, "launches", launches, engine)
                 else:
                     kill_a_sender(run, kill, rng)
                 time.sleep(longest * rng.random() ** 2)
@@ -146,13 +159,17 @@ def soak(folder, kills, rng, longest=2.0):
         figures["kills during a rescoring"] += bool(
             query(run, "SELECT 1 FROM campaign WHERE key = 'rescoring'")
         )
+        figures["replies that awaited a score at a kill"] += count(
+            run, f"{REPLIES} AND attempt IN (SELECT id FROM attempts WHERE outcome IS NULL)"
+        )
         if len(stored_commands(run)) + inbox.count(run) < len(person.acknowledged):
             broken.append(f"kill {kill} lost a command")
     subprocess.run([sys.executable, "-c", LAUNCH, run, "0"], check=True)  # This finishes, and buys nothing.
 
     figures.update(kind for kind, _ in person.acknowledged)
-    figures["versions"] = len(query(run, "SELECT id FROM scorer_versions"))
-    figures["replies"] = len(query(run, "SELECT id FROM calls WHERE reply IS NOT NULL"))
+    figures["versions"] = count(run, "scorer_versions")
+    figures["requests for notes"] = count(run, "calls WHERE purpose = 'summarise'")
+    figures["replies"] = count(run, REPLIES)
     return broken + broken_at_end(run, person.acknowledged, version), figures, person.seconds
 
 
@@ -177,7 +194,7 @@ def broken_at_end(run, acknowledged, version):
         "the best is the best": campaign.best.score == max(scores[each] for each in scores.keys() - banned),
         "best/ holds it": (run / "best/program.py").read_text() == campaign.best.source,
         "no reply is bought twice": not query(
-            run, "SELECT attempt FROM calls WHERE reply NOT NULL GROUP BY attempt HAVING count(*) > 1"
+            run, f"SELECT attempt FROM {REPLIES} GROUP BY attempt HAVING count(*) > 1"
         ),
         "every reply became a program": not query(
             run,

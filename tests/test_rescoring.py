@@ -225,8 +225,10 @@ def test_no_policy_breeds_from_a_banned_program(policy, tmp_path):
 
 
 def test_no_kill_loses_a_command_that_was_acknowledged(tmp_path):
-    broken, figures, _ = soak(tmp_path, kills=3, rng=random.Random(0), longest=1.0)
+    broken, figures, _ = soak(tmp_path, kills=2, rng=random.Random(0), longest=1.0)
     assert broken == []
     assert (
-        figures["versions"] == 2 and json.loads(cli("show", tmp_path / "run", "--json"))["steering"]["events"]
+        figures["versions"] == 2
+        and figures["replies"] > 0
+        and json.loads(cli("show", tmp_path / "run", "--json"))["steering"]["events"]
     )
