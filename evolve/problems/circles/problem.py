@@ -34,16 +34,16 @@ BEST_KNOWN = {
     32: (2.939572772, "AlphaEvolve's later packing, rounded up"),
     93: (5.073447923, "reported in 2026; Packomania listed 5.071029091028 on 2026-09-16"),
     109: (5.507925934200, "Packomania's table CSQV, 2026-11-26"),
+    118: (5.724613195610, "reported in 2026; Packomania listed 5.723940934671 on 2026-09-16"),
 }
 # These are other sums from Packomania's table CSQV, as others copied them from it in September 2026.
 _LISTED = {
     115: 5.652195250495,
     116: 5.676465244072,
     117: 5.699606654188,
-    118: 5.723940934671,
-    119: 5.748642197923,
-    120: 5.773179664812,
-    121: 5.797190396246,
+    119: 5.749519103944,
+    120: 5.774582323763,
+    121: 5.799103501951,
     122: 5.822533741922,
     123: 5.846120697887,
     124: 5.870322310717,
