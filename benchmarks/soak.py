@@ -58,6 +58,7 @@ def soak(folder, kills, rng):
     broken, seen, awaiting, deaths = [], set(), 0, []
     with Provider(unreliable(rng)) as provider:
         start = ["run", problem, *provider.flags, "--price", "1,1", "--attempts", 10**6, "--out", run]
+        start += ["--notes-every", 0]  # Every reply is then a program.
         start += ["--notes-every", 0]  # The checks below take every reply for a program.
         for kill in range(1, kills + 1):
             before = len(provider.requests)
