@@ -84,7 +84,7 @@ class Asker:
         self._model_objects = {model.name: model for model in model_objects}
         self._journal = journal
         self._stack = stack  # It closes the models that are opened.
-        self._control = control
+        self.control = control
         self._say = control.display.say
         self._ledger = Ledger(settings.max_cost, journal.progress)
         self._callers: dict[str, Caller] = {}
@@ -164,7 +164,7 @@ class Asker:
     async def _caller(self, name: str) -> Caller:
         """Return the caller of the model with this name. The model is opened when it is first needed."""
         if name not in self._callers:
-            self._control.display.progress.phase = "loading the model"
+            self.control.display.progress.phase = "loading the model"
             model = self._model_objects.get(name) or make_model(name, self._settings)
             await self._stack.enter_async_context(opened([model]))
             # The number of prompts bounds the spending, as a limit on attempts does in a campaign.
@@ -175,12 +175,12 @@ class Asker:
     async def _buy_all(self, caller: Caller, receipts: list[JournalReceipt]) -> dict[str, Missing]:
         """Buy a reply for each receipt, several at a time. Return why any call gave none, by receipt key."""
         model = caller.model
-        progress = self._control.display.progress
+        progress = self.control.display.progress
         bought_before = len(self._bought)
         waiting = deque(receipts)
         failures = {}
         self._announce(model, [receipt.prompt for receipt in receipts])
-        self._control.work = self  # From now on, Ctrl-C lets the calls in flight finish.
+        self.control.work = self  # From now on, Ctrl-C lets the calls in flight finish.
 
         async def work_through_receipts() -> None:
             while waiting and not self._is_cut_short() and not self._out_of_money:

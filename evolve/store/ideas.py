@@ -92,6 +92,14 @@ def carry(store: Store, earlier: Iterable[Idea]) -> None:
             add(store, idea.title, idea.description, CARRIED, outcome=idea.outcome)
 
 
+def forget_findings(store: Store) -> None:
+    """Delete the ideas that an earlier write-up found, so that a new one does not store them twice."""
+    with store.writing():
+        sql = "DELETE FROM idea_attempts WHERE idea IN (SELECT id FROM ideas WHERE origin = ?)"
+        store.db.execute(sql, [FINDINGS])
+        store.db.execute("DELETE FROM ideas WHERE origin = ?", [FINDINGS])
+
+
 def every(reader: Reader) -> list[Idea]:
     """Return all ideas, oldest first."""
     return [Idea(*row) for row in reader.db.execute(f"{_IDEAS} ORDER BY id")]

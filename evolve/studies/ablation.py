@@ -22,6 +22,7 @@ HIDDEN_LOSS = 0.15  # Noise may hide a loss of at most this share of the gain.
 ROUNDING = 1e-12  # A loss below this share of the winner's score is only rounding.
 STANDARD_ERRORS = 2  # The true loss is taken to lie within this many standard errors of the measured one.
 DIFF_FILE = "smallest.diff"
+FINISHED = "ablation"  # The fact with this name describes the last ablation that came to its end.
 
 
 async def ablate(folder: Path, keep: float, control: Control, **options: Any) -> dict[str, Any]:
@@ -68,6 +69,14 @@ class Ablation:
         gain = max(0.0, statistics.fmean(whole_gains))
         kept = await self._needed_changes(least_worth_first, gain, keep)
         smallest = await self._write_smallest(kept)
+        finished = {
+            "winner": self.winner.id,
+            "version": self.store.scorer_version,
+            "repeats": self.study.repeats,
+            "keep": keep,
+            "kept": [number for number, change in enumerate(changes, 1) if change in kept],
+        }
+        self.store.set_facts(**{FINISHED: finished})
         rows = [
             {
                 "file": change.file,
@@ -84,6 +93,21 @@ class Ablation:
             "changes": rows,
             "smallest": smallest,
         }
+
+    async def undo_together(self, undone: Collection[Change]) -> None:
+        """Measure the winner without these changes, to test a claim that they cause its gain.
+
+        The claim may have been chosen in view of the measurements so far. So a noisy test has a round of its
+        own, which has the variant's id as its number.
+        """
+        study = self.study
+        variant = await self._variant(set(self.differences.changes) - set(undone))
+        if variant is None or variant == self.winner.id:
+            return
+        if not study.spec.needs_confirmation:
+            await study.measure_all([self.winner.id, variant])
+        if study.spec.needs_confirmation:  # The measurements above may have shown the scores to vary.
+            await study.measure([self.winner.id, variant], study.repeats, round=variant)
 
     async def _needed_changes(self, changes: list[Change], gain: float, keep: float) -> list[Change]:
         """Drop changes in the given order for as long as the gain stays, and return those that are left.

@@ -1,0 +1,45 @@
+"""The rows on which a write-up rests."""
+
+from typing import NamedTuple
+
+from evolve.store.reader import Reader
+
+
+class Ended(NamedTuple):
+    """An attempt that has ended. `score` is None unless it made a new program that has a score."""
+
+    id: int
+    operator: str
+    model: str | None
+    outcome: str
+    error: str | None
+    hint: str | None  # This is as much of the error as a model may see.
+    program: int | None
+    score: float | None
+    parent: int | None
+    parent_score: float | None
+
+
+def attempts(reader: Reader) -> dict[int, Ended]:
+    """Return the attempts that count, by id. Those abandoned, banned or scored otherwise are left out."""
+    sql = """SELECT a.id, operator, model, outcome, error, hint, child.id, child.score,
+            parent.id, parent.score
+        FROM current_attempts a
+        LEFT JOIN programs child ON child.id = a.program AND child.attempt = a.id
+        LEFT JOIN parents ON parents.attempt = a.id AND position = 0
+        LEFT JOIN programs parent ON parent.id = parents.program
+        WHERE outcome != 'abandoned' ORDER BY a.id"""
+    return {row[0]: Ended(*row) for row in reader.db.execute(sql)}
+
+
+def fails_a_stage(reader: Reader, program: int) -> bool:
+    """Return whether an ablation saw this program fail a stage, or miss a stage's fixed threshold."""
+    spec = reader.spec()
+    sql = "SELECT score FROM current_evaluations WHERE program = ? AND purpose = 'ablate' AND scorer = ?"
+    for stage in spec.stages:
+        for score in reader.column(sql, program, stage.name):
+            if score is None:
+                return True
+            if not stage.top and isinstance(stage.threshold, float) and spec.sign * (score - stage.threshold) < 0:
+                return True
+    return False

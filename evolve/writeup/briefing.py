@@ -1,0 +1,103 @@
+"""Choose what a model is shown of a campaign. It may cite nothing else."""
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evolve.analysis import wording
+from evolve.analysis.campaign import unified_diff_of
+from evolve.core.records import SEED, source_of
+from evolve.core.text import clip
+from evolve.store import history, steering
+from evolve.store.evidence import Ended
+from evolve.writeup.evidence import Evidence
+
+MOST_ATTEMPTS = 40
+# These limits are in characters.
+LONGEST_PROGRAM = 24_000
+ALL_DIFFS = 70_000
+ALL_CHANGES = 30_000
+LONGEST_NOTE = 1500
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """The texts that a model reads. `diffs` is by attempt, and `changes` by the number of the change."""
+
+    description: str
+    seed: str
+    winner: str
+    diffs: Mapping[int, str]
+    changes: Mapping[int, str]
+    text: str
+
+
+def briefing_of(evidence: Evidence) -> Briefing:
+    scrub = evidence.scrubber.source
+    reader = evidence.reader
+    description = scrub(clip(evidence.spec.description, LONGEST_PROGRAM))
+    seed = scrub(clip(reader.program(SEED).source, LONGEST_PROGRAM))
+    winner = scrub(clip(source_of(evidence.changes.winner.files), LONGEST_PROGRAM))
+    attempts = _chosen_attempts(evidence)
+    whole_diffs = {attempt.id: scrub(_diff(evidence, attempt)) for attempt in attempts}
+    diffs = _fitted({attempt: diff for attempt, diff in whole_diffs.items() if diff}, ALL_DIFFS)
+    changes = {}
+    if evidence.has_gain:
+        numbers = evidence.changes.by_number
+        changes = _fitted({number: scrub(evidence.changes.diff(number)) for number in numbers}, ALL_CHANGES)
+
+    parts = [
+        f"# The problem\n{description}\n{wording.direction(evidence.summary)}",
+        "# The result\n" + " ".join([*wording.verdict(evidence.summary), *wording.inheritance(evidence.summary)]),
+        f"# The seed (program {SEED})\n{seed}",
+        f"# The best program (program {evidence.changes.winner.id})\n{winner}",
+    ]
+    for event in steering.hints(reader):
+        parts.append(f"# A person's hint after attempt {event.after}\n{clip(event.text or '', LONGEST_NOTE)}")
+    parts.append(f"# {len(diffs)} of the {len(evidence.attempts)} attempts, each with its diff from its parent")
+    parts += [f"{_heading(evidence, evidence.attempts[each])}\n{diff}" for each, diff in diffs.items()]
+    if changes:
+        parts.append("# The changes from the seed to the best program")
+    for number, diff in changes.items():
+        parts.append(f"## Change {number}. Its worth when undone alone: {evidence.worth(number).text}\n{diff}")
+    return Briefing(description, seed, winner, diffs, changes, "\n\n".join(parts))
+
+
+def _chosen_attempts(evidence: Evidence) -> list[Ended]:
+    """Return the winner's ancestors that gained most, and an even sample of the other attempts."""
+    made = [attempt for attempt in evidence.attempts.values() if attempt.program]
+    lineage = {program for program, _ in evidence.reader.ancestry(evidence.changes.winner.id)}
+    chosen = heapq.nlargest(
+        MOST_ATTEMPTS // 2,
+        (attempt for attempt in made if attempt.program in lineage),
+        key=lambda attempt: evidence.gain_over_parent(attempt) or 0,
+    )
+    others = [attempt for attempt in made if attempt not in chosen]
+    count = min(len(others), MOST_ATTEMPTS - len(chosen))
+    return sorted(chosen + [others[index * len(others) // count] for index in range(count)])
+
+
+def _diff(evidence: Evidence, attempt: Ended) -> str:
+    assert attempt.program
+    new = history.files(evidence.reader, attempt.program)
+    old = history.files(evidence.reader, attempt.parent) if attempt.parent else {}
+    return "".join(unified_diff_of(old.get(name, ""), new.get(name, ""), name) for name in sorted({*old, *new}))
+
+
+def _fitted(texts: Mapping[int, str], room: int) -> dict[int, str]:
+    """Shorten the longest of these texts until all fit in about so many characters."""
+    fitted = {}
+    for index, key in enumerate(sorted(texts, key=lambda key: len(texts[key]))):
+        share = max(room // (len(texts) - index), 200)
+        fitted[key] = clip(texts[key], share)
+        room -= len(fitted[key])
+    return dict(sorted(fitted.items()))
+
+
+def _heading(evidence: Evidence, attempt: Ended) -> str:
+    parent = f"program {attempt.parent}" if attempt.parent else "nothing"
+    heading = f"## Attempt {attempt.id}: {attempt.operator} made program {attempt.program} from {parent}."
+    if attempt.score is None:
+        return f"{heading} Outcome: {attempt.outcome}. {clip(attempt.hint or '', LONGEST_NOTE)}"
+    scores = evidence.score_text(attempt.score), evidence.score_text(attempt.parent_score)
+    return f"{heading} Search score: {scores[0]}. Its parent's: {scores[1]}."
