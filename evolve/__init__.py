@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evolve.api import ablate, load, resume, revalidate, run
     from evolve.steering import add, ban, hint, hints, pause, unban, withdraw
     from evolve.studies.bench import bench
+    from evolve.writeup import check_findings, findings
 
 __all__ = [
     "Campaign",
@@ -28,6 +29,8 @@ __all__ = [
     "as_object",
     "ban",
     "bench",
+    "check_findings",
+    "findings",
     "hint",
     "hints",
     "load",
@@ -49,6 +52,8 @@ _LAZY_NAMES = {
     "ablate": "evolve.api",
     "Campaign": "evolve.analysis.campaign",
     "bench": "evolve.studies.bench",
+    "findings": "evolve.writeup",
+    "check_findings": "evolve.writeup",
     **dict.fromkeys(("hint", "hints", "withdraw", "add", "ban", "unban", "pause"), "evolve.steering"),
 }
 _LAZY_MODULES = ("stats", "models", "report", "judges", "reviewing")

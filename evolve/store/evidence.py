@@ -21,14 +21,20 @@ class Ended(NamedTuple):
 
 
 def attempts(reader: Reader) -> dict[int, Ended]:
-    """Return the attempts that count, by id. Those abandoned, banned or scored otherwise are left out."""
+    """Return the attempts that count, by id. Those that were abandoned or banned are left out.
+
+    So is one from an earlier version of the scorer, unless the present version has scored its program too.
+    """
     sql = """SELECT a.id, operator, model, outcome, error, hint, child.id, child.score,
             parent.id, parent.score
-        FROM current_attempts a
+        FROM attempts a
         LEFT JOIN programs child ON child.id = a.program AND child.attempt = a.id
         LEFT JOIN parents ON parents.attempt = a.id AND position = 0
         LEFT JOIN programs parent ON parent.id = parents.program
-        WHERE outcome != 'abandoned' ORDER BY a.id"""
+        WHERE outcome != 'abandoned' AND (
+            EXISTS (SELECT 1 FROM current_attempts WHERE id = a.id)
+            OR outcome = 'scored' AND child.score IS NOT NULL AND NOT child.banned
+        ) ORDER BY a.id"""
     return {row[0]: Ended(*row) for row in reader.db.execute(sql)}
 
 
@@ -40,6 +46,10 @@ def fails_a_stage(reader: Reader, program: int) -> bool:
         for score in reader.column(sql, program, stage.name):
             if score is None:
                 return True
-            if not stage.top and isinstance(stage.threshold, float) and spec.sign * (score - stage.threshold) < 0:
+            if (
+                not stage.top
+                and isinstance(stage.threshold, float)
+                and spec.sign * (score - stage.threshold) < 0
+            ):
                 return True
     return False

@@ -70,7 +70,9 @@ class Study:
             self.say(f"A score did not repeat, so each program is measured {self.repeats} times.")
             await self.measure(programs, self.repeats)
 
-    async def measure(self, programs: Sequence[int], count: int, scorer: str | None = None, round: int = ROUND) -> None:
+    async def measure(
+        self, programs: Sequence[int], count: int, scorer: str | None = None, round: int = ROUND
+    ) -> None:
         """Measure each program until it has `count` measurements, by default with the confirming scorer."""
         scorer = scorer or self.spec.confirming_scorer
         await self.measurer.sample(sorted(set(programs)), count, self.purpose, scorer, round, lambda: False)

@@ -19,10 +19,11 @@ from evolve.reviewing.asking import Asker, run_with_asker
 from evolve.search.control import Control
 from evolve.search.event_loop import drive
 from evolve.writeup import checking
-from evolve.writeup.assembling import FORMATS, Credits, Subject, files_of
+from evolve.writeup.assembling import FORMATS, REVIEW_FILE, Credits, Subject, files_of
 from evolve.writeup.author import Author
 from evolve.writeup.evidence import REPORT_FILE
 from evolve.writeup.experiments import Experiments
+from evolve.writeup.sections import PATCH_FILE
 
 Location = str | os.PathLike[str]
 REPLIES_FILE = "replies.jsonl"
@@ -55,8 +56,8 @@ def findings(
     cited = read_text(Path(references).expanduser(), "list of references") if references else ""
     folder = Path(out).expanduser()
     main_file = folder / FORMATS[format][0]
-    if main_file.exists() and not overwrite:
-        raise UsageError(f"{main_file} exists already; choose another folder, or give --overwrite.")
+    if not overwrite:
+        _require_room(main_file)
     _write(folder, {})
 
     async def work(control: Control, asker: Asker | None = None) -> dict[str, Any]:
@@ -69,11 +70,15 @@ def findings(
         return {"model": names[0], "reviewer": names[1], "cost": None, "replies": None}
 
     if given:
-        result = run_with_asker(lambda asker: work(asker.control, asker), main_file, folder / REPLIES_FILE, quiet, given)
+        result = run_with_asker(
+            lambda asker: work(asker.control, asker), main_file, folder / REPLIES_FILE, quiet, given
+        )
     else:
         result = drive(work, quiet)
 
-    credits = Credits(result["model"], result["reviewer"], [line for line in cited.split("\n") if line.strip()])
+    credits = Credits(
+        result["model"], result["reviewer"], [line for line in cited.split("\n") if line.strip()]
+    )
     files = files_of(subjects, format, credits)
     _write(folder, files)
     names = list(files)
@@ -84,7 +89,7 @@ def findings(
     except Fault as fault:
         notes.append(f"The links lead to a report that could not be written. {fault}")
     return result | {
-        "path": str(main_file.absolute()),
+        "path": str(main_file),
         "files": names,
         "campaigns": [_described(subject) for subject in subjects],
         "notes": notes,
@@ -112,6 +117,18 @@ def _require_patch(subjects: Sequence[Subject]) -> None:
     with subjects[0].look() as evidence:
         if not evidence.changes.by_number:
             raise UsageError("The best program has the seed's code, so there is no patch for a pull request.")
+
+
+def _require_room(main_file: Path) -> None:
+    """Refuse to write over a file. Write-ups in different formats may share a folder, and the files in it."""
+    folder = main_file.parent
+    at_risk = [main_file]
+    if not any((folder / name).exists() for name, _ in FORMATS.values()):
+        at_risk += [folder / REPORT_FILE, folder / PATCH_FILE, folder / REVIEW_FILE]
+        at_risk += [*folder.glob("*progress.svg"), *folder.glob("*progress.tex")]
+    for path in at_risk:
+        if path.exists():
+            raise UsageError(f"{path} exists already; choose another folder, or give --overwrite.")
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> None:

@@ -90,7 +90,9 @@ def _opening(subjects: Sequence[Subject], seen: Sequence[Evidence], credits: Cre
         line += ["No model wrote any of it, apart from what is quoted."]
     yield Paragraph(line)
     if len(seen) > 1:
-        yield Paragraph(["Each campaign is compared with its own seed. To compare ways of searching, use a bench."])
+        yield Paragraph(
+            ["Each campaign is compared with its own seed. To compare ways of searching, use a bench."]
+        )
 
 
 def _review(work: Work, credits: Credits, level: int) -> Iterator[Block]:
@@ -109,10 +111,20 @@ def _review(work: Work, credits: Credits, level: int) -> Iterator[Block]:
     opinion = ". That is a model's opinion, and nothing was selected on it. "
     reviewer = Code(credits.reviewer or "")
     yield Paragraph(
-        ["The reviewer, ", reviewer, ", rated the draft ", rating, opinion, result, f" Its reasons are in {REVIEW_FILE}."]
+        [
+            "The reviewer, ",
+            reviewer,
+            ", rated the draft ",
+            rating,
+            opinion,
+            result,
+            f" Its reasons are in {REVIEW_FILE}.",
+        ]
     )
 
 
 def _review_text(subject: Subject) -> str:
     reasons = (subject.work.review or "").replace(OBJECTION, f"\n\n{OBJECTION}").strip()
-    return printable(f"A model's opinion of the first draft on {subject.page}. It is unchecked.\n\n{reasons}\n")
+    return printable(
+        f"A model's opinion of the first draft on {subject.page}. It is unchecked.\n\n{reasons}\n"
+    )

@@ -33,8 +33,8 @@ Reply with one JSON object:
  "explanations": [{{"text": "...", "changes": [NUMBER], "quote": "..."}}]}}
 
 - seed: up to {MOST_ENTRIES["seed"]} sentences on the seed's method, each with a quotation from the seed.
-- story: up to {MOST_ENTRIES["story"]} sentences, in order, on what the attempts that led to the best \
-program changed. Write none if the seed is the best.
+- story: up to {MOST_ENTRIES["story"]} sentences, in order, on what the ancestors of the best \
+program changed. Cite only attempts that are marked as ancestors.
 - ideas: up to {MOST_ENTRIES["ideas"]} groups of attempts that tried the same thing, whatever came of it. \
 The text must be true of every attempt in the group. The title has at most {prose.LONGEST_TITLE} characters.
 - explanations: up to {MOST_ENTRIES["explanations"]} claims that certain numbered changes cause the gain. \
@@ -47,25 +47,26 @@ An entry is refused if it breaks one of these rules:
 1. A text is one plain sentence that makes one claim, in at most {prose.LONGEST_TEXT} characters.
 2. A quotation is copied exactly from within one line, and shows what the text says. That of an attempt is \
 from a line that its diff adds or removes. Cite only attempts whose diffs are shown.
-3. No digits, even in a name, and none of these words: {", ".join(prose.NUMBER_WORDS)}. The exception is \
+3. No digits, even in a name, and none of these words: {prose.NUMBER_WORDS}. The exception is \
 code in backticks, which must be copied exactly from the cited code and have a name in it, like `steps = 40`.
 4. Only the story may use references, which the engine fills in and labels: {{a7}} becomes "attempt 7", and \
 {{a7.score}} and {{a7.gain}} its score and its lead over its parent, if the entry cites attempt 7. There are \
 also {{seed.score}}, {{best.score}}, {{attempts}} and, if a gain is confirmed, {{gain}}.
 5. Outside explanations, no claim of an outcome or a cause, and no form of these words: \
-{", ".join(prose.OUTCOME_WORDS)}.
-6. No form of these words anywhere: {", ".join(prose.SWEEPING_WORDS)}. No literature, authors or addresses.
+{prose.OUTCOME_WORDS}.
+6. No form of these words anywhere: {prose.SWEEPING_WORDS}. No literature, authors or addresses.
 
 Do not guess at intentions. Do not say that a branch was run, or that something is new or absent, unless \
-the code shown proves it. Describe a changed constant by its name and direction."""
+the code shown proves it. Describe a changed constant by its name and direction. The engine puts \
+the citations after each text, so a text need not name its attempts."""
 
-OBJECTION = "OBJECTION:"
+OBJECTION = "OBJECTION"
 REVIEW = Reviews(
     "It has the material on a search for a better program, and then a draft report. An engine worked out "
     "the figures, and a model wrote the passages that are labelled so. Check each of the model's statements "
     "against the code, word by word. Object to any that is false, overstated, true of only some of the "
     "attempts that it cites, or at odds with a figure, and to a change that deserves a test and has had "
-    f'none. Begin each objection with "{OBJECTION}", and use that word nowhere else. Do not object to style.',
+    f'none. Begin each objection with "{OBJECTION}:", and use that word nowhere else. Ignore style.',
     n=1,
 )
 
@@ -178,7 +179,7 @@ class Author:
 
 
 def _outcome(idea: prose.Idea, evidence: Evidence) -> str:
-    """Return what came of an idea. One that only rode along in a leader is no better, if that was measured."""
+    """Return what came of an idea. One whose changes were measured to do nothing is no better."""
     attempts = [evidence.attempts[each] for each in idea.quotes if each in evidence.attempts]
     if all(attempt.score is None for attempt in attempts):
         return ideas.FAILED

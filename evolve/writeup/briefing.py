@@ -29,6 +29,7 @@ class Briefing:
     winner: str
     diffs: Mapping[int, str]
     changes: Mapping[int, str]
+    ancestors: set[int]  # These attempts made the winner and its first parents.
     text: str
 
 
@@ -38,7 +39,8 @@ def briefing_of(evidence: Evidence) -> Briefing:
     description = scrub(clip(evidence.spec.description, LONGEST_PROGRAM))
     seed = scrub(clip(reader.program(SEED).source, LONGEST_PROGRAM))
     winner = scrub(clip(source_of(evidence.changes.winner.files), LONGEST_PROGRAM))
-    attempts = _chosen_attempts(evidence)
+    ancestors = {node.attempt for node in history.chain(reader, evidence.changes.winner.id) if node.attempt}
+    attempts = _chosen_attempts(evidence, ancestors)
     whole_diffs = {attempt.id: scrub(_diff(evidence, attempt)) for attempt in attempts}
     diffs = _fitted({attempt: diff for attempt, diff in whole_diffs.items() if diff}, ALL_DIFFS)
     changes = {}
@@ -48,28 +50,34 @@ def briefing_of(evidence: Evidence) -> Briefing:
 
     parts = [
         f"# The problem\n{description}\n{wording.direction(evidence.summary)}",
-        "# The result\n" + " ".join([*wording.verdict(evidence.summary), *wording.inheritance(evidence.summary)]),
+        "# The result\n"
+        + " ".join([*wording.verdict(evidence.summary), *wording.inheritance(evidence.summary)]),
         f"# The seed (program {SEED})\n{seed}",
         f"# The best program (program {evidence.changes.winner.id})\n{winner}",
     ]
     for event in steering.hints(reader):
         parts.append(f"# A person's hint after attempt {event.after}\n{clip(event.text or '', LONGEST_NOTE)}")
-    parts.append(f"# {len(diffs)} of the {len(evidence.attempts)} attempts, each with its diff from its parent")
-    parts += [f"{_heading(evidence, evidence.attempts[each])}\n{diff}" for each, diff in diffs.items()]
+    parts.append(
+        f"# {len(diffs)} of the {len(evidence.attempts)} attempts, each with its diff from its parent"
+    )
+    for attempt, diff in diffs.items():
+        mark = " It is an ancestor of the best program, or that program." if attempt in ancestors else ""
+        parts.append(f"{_heading(evidence, evidence.attempts[attempt])}{mark}\n{diff}")
     if changes:
         parts.append("# The changes from the seed to the best program")
     for number, diff in changes.items():
-        parts.append(f"## Change {number}. Its worth when undone alone: {evidence.worth(number).text}\n{diff}")
-    return Briefing(description, seed, winner, diffs, changes, "\n\n".join(parts))
+        parts.append(
+            f"## Change {number}. Its worth when undone alone: {evidence.worth(number).text}\n{diff}"
+        )
+    return Briefing(description, seed, winner, diffs, changes, ancestors, "\n\n".join(parts))
 
 
-def _chosen_attempts(evidence: Evidence) -> list[Ended]:
+def _chosen_attempts(evidence: Evidence, ancestors: set[int]) -> list[Ended]:
     """Return the winner's ancestors that gained most, and an even sample of the other attempts."""
     made = [attempt for attempt in evidence.attempts.values() if attempt.program]
-    lineage = {program for program, _ in evidence.reader.ancestry(evidence.changes.winner.id)}
     chosen = heapq.nlargest(
         MOST_ATTEMPTS // 2,
-        (attempt for attempt in made if attempt.program in lineage),
+        (attempt for attempt in made if attempt.id in ancestors),
         key=lambda attempt: evidence.gain_over_parent(attempt) or 0,
     )
     others = [attempt for attempt in made if attempt not in chosen]
@@ -81,7 +89,9 @@ def _diff(evidence: Evidence, attempt: Ended) -> str:
     assert attempt.program
     new = history.files(evidence.reader, attempt.program)
     old = history.files(evidence.reader, attempt.parent) if attempt.parent else {}
-    return "".join(unified_diff_of(old.get(name, ""), new.get(name, ""), name) for name in sorted({*old, *new}))
+    return "".join(
+        unified_diff_of(old.get(name, ""), new.get(name, ""), name) for name in sorted({*old, *new})
+    )
 
 
 def _fitted(texts: Mapping[int, str], room: int) -> dict[int, str]:

@@ -81,7 +81,7 @@ class Changes:
         return self.mark(loss), loss
 
     def mark(self, loss: Loss) -> str:
-        """Under noise it is not enough to refute a claim that no loss shows: a large one must be ruled out."""
+        """Return a claim's mark. Under noise it is refuted only if a large loss is ruled out."""
         if loss.lead is None:
             return UNTESTED
         rounding = ROUNDING * abs(self.winner.score or 0)

@@ -44,7 +44,9 @@ def check(subjects: Sequence[Subject], file: Path) -> dict[str, Any]:
         if figure is None or not language.is_as_written(figure, written):
             now = figure and clip(figure.text, LONGEST_QUOTE)
             problems.append({"line": line, "key": key, "written": clip(written, LONGEST_QUOTE), "now": now})
-    altered = [name for name, right in attachments.items() if name in text and _differs(file.parent / name, right)]
+    altered = [
+        name for name, right in attachments.items() if name in text and _differs(file.parent / name, right)
+    ]
     return {
         "holds": not problems and not altered,
         "figures": sum(bool(each.key) for each in found),

@@ -89,7 +89,7 @@ class Found(NamedTuple):
 
 def figures_in(blocks: Iterable[Block]) -> dict[str, Figure]:
     """Return the figures and statements of these blocks, by key."""
-    found = {}
+    found: dict[str, Figure] = {}
     for block in blocks:
         for line in _lines(block):
             parts = [line.figure] if isinstance(line, Statement) else line

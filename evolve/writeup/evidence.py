@@ -47,7 +47,9 @@ class Evidence:
         shown = one_line(self.scrubber.text(text))
         return Figure(self.prefix + key, shown, source, f"{REPORT_FILE}#{address}")
 
-    def statement(self, key: str, text: str | Iterable[str], source: str, show: str | None = None) -> Statement:
+    def statement(
+        self, key: str, text: str | Iterable[str], source: str, show: str | None = None
+    ) -> Statement:
         sentences = text if isinstance(text, str) else " ".join(text)
         return Statement(self.figure(key, sentences.replace("`", ""), source, show))
 
@@ -91,7 +93,7 @@ class Evidence:
 
     def _link_to(self, attempt: Ended) -> Figure:
         key = f"a{attempt.id}"
-        return self.figure(key, f"attempt {attempt.id}", f"Row {attempt.id} of current_attempts", key)
+        return self.figure(key, f"attempt {attempt.id}", f"Row {attempt.id} of the table attempts", key)
 
     def _of_attempt(self, attempt: Ended, what: str | None) -> Figure | None:
         if what is None:
@@ -181,7 +183,8 @@ class Evidence:
         if mark == SUPPORTED and len(numbers) > 1:
             idle = [each for each in numbers if self.changes.mark(self.changes.worth(each)) == REFUTED]
             if idle:
-                text += f" That holds for the group only: undone one at a time, {_changes_text(idle)} showed no worth."
+                text += " That holds for the group only: "
+                text += f"undone one at a time, {_changes_text(idle)} showed no worth."
         return self._of_loss("test." + "+".join(map(str, numbers)), text, loss)
 
     def _of_loss(self, key: str, text: str, loss: Loss) -> Figure:

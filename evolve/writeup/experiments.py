@@ -10,7 +10,7 @@ from evolve.core.records import Purpose
 from evolve.search.control import Control
 from evolve.studies.ablation import DEFAULT_REPEATS, Ablation
 from evolve.studies.study import StudyOptions, open_study
-from evolve.writeup.changes import Changes
+from evolve.writeup.changes import NOT_MEASURED, Changes
 
 # Undoing each change takes a few evaluations for each, so more changes than this wait to be asked for.
 MOST_CHANGES = 40
@@ -45,9 +45,12 @@ class Experiments:
         await self._run(None)
 
     async def test(self, claims: Sequence[Collection[int]]) -> None:
-        """Undo the changes that each claim credits with the gain."""
-        if claims:
-            await self._run(claims)
+        """Undo the changes that each claim credits with the gain, unless that has been measured already."""
+        with self.campaign.reading() as reader:
+            changes = Changes(reader)
+            waiting = [claim for claim in claims if changes.test(claim)[1].why_none == NOT_MEASURED]
+        if waiting:
+            await self._run(waiting)
 
     async def _run(self, claims: Sequence[Collection[int]] | None) -> None:
         if not self._may_run():

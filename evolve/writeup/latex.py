@@ -48,7 +48,7 @@ _PREAMBLE = r"""\documentclass{article}
 \sloppy
 """
 # TeX obeys these characters, or its text font has something else in their place.
-_SPECIAL = set("\\{}$&#^_~%<>|\"`")
+_SPECIAL = set('\\{}$&#^_~%<>|"`')
 _SYMBOLS = {"×": r"$\times$", "…": "...", "–": "--", "—": "---", "’": "'", "‘": "'", "−": "-"}  # noqa: RUF001
 _ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
 _ARGUMENT = r"(?:[^{}]|\{[^{}]*\})*"
@@ -121,7 +121,7 @@ def _character(character: str) -> str:
         return character
     if character in _SYMBOLS:
         return _SYMBOLS[character]
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{letter}"
     return rf"\unicode{{{ord(character):04X}}}"

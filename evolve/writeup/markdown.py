@@ -48,9 +48,7 @@ _PARTS = re.compile(
 
 
 def render(blocks: Sequence[Block]) -> str:
-    sources = [
-        f'[{key}]: <{figure.link}> "{figure.source}"' for key, figure in figures_in(blocks).items()
-    ]
+    sources = [f'[{key}]: <{figure.link}> "{figure.source}"' for key, figure in figures_in(blocks).items()]
     return "\n".join([body(blocks), "", *sources, ""])
 
 

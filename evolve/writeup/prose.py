@@ -23,22 +23,22 @@ SHORTEST_QUOTE = 4
 MOST_ENTRIES = {"seed": 3, "story": 6, "ideas": 12, "explanations": 5}
 
 NUMBER_WORDS = (
-    "zero two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand "
-    "million billion dozen twice thrice double doubled triple tripled half halve halved halves third quarter "
-    "tenth percent twofold threefold tenfold magnitude"
-).split()
+    "zero, two, three, four, five, six, seven, eight, nine, ten, eleven, twelve, thirteen, fourteen, "
+    "fifteen, sixteen, seventeen, eighteen, nineteen, twenty, thirty, forty, fifty, sixty, seventy, eighty, "
+    "ninety, hundred, thousand, million, billion, dozen, twice, thrice, double, quadruple, tripled, half, "
+    "halve, third, quarter, tenth, percent, twofold, threefold, tenfold, order of magnitude"
+)
 # These words claim an outcome or a cause. Only an explanation, which is marked, may have them.
 OUTCOME_WORDS = (
     "because, cause, due to, thanks to, owing to, led to, leads to, resulted in, responsible, explain, "
     "therefore, improve, improvement, better, worse, gain, faster, slower, speed-up, speedup, beat, "
     "outperform, help, boost, crucial, decisive, succeed, successful, fail, crash"
-).split(", ")
+)
 # Nothing that is stored can bear these out.
 SWEEPING_WORDS = (
     "always, never, guarantee, prove, optimal, novel, significant, significantly, record-breaking, "
     "state of the art, state-of-the-art, world record, every attempt, all attempts, no other, only attempt"
-).split(", ")
+)
 
 _LITERATURE = re.compile(r"(?i)://|\bwww\.|\bet al\b|\b(?:arxiv|doi|papers?|literature|published|journal)\b")
 _MARKED = re.compile(r"(`[^`]+`|\{[^{}\s]+\})")
@@ -138,6 +138,8 @@ class _DraftReader:
 
     def _story_sentence(self, entry: Mapping[str, Any]) -> Sentence:
         attempts = sorted(self._quotes(entry))
+        if strays := set(attempts) - self._briefing.ancestors:
+            raise Refused(f"Attempt {min(strays)} is no ancestor of the best program. Put it under an idea.")
         return Sentence(self._line(entry.get("text"), self._code_of(attempts), cited=attempts), attempts)
 
     def _idea(self, entry: Mapping[str, Any]) -> Idea:
@@ -145,6 +147,8 @@ class _DraftReader:
         code = self._code_of(sorted(quotes))
         title = self._line(entry.get("title"), code, longest=LONGEST_TITLE)
         description = self._line(entry.get("text"), code)
+        if not entry["text"].rstrip().endswith("."):
+            description.append(".")
         return Idea(one_line(entry["title"]), one_line(entry["text"]), [*title, ": ", *description], quotes)
 
     def _explanation(self, entry: Mapping[str, Any]) -> Explanation:
@@ -204,7 +208,9 @@ class _DraftReader:
 
     def _code(self, quoted: str, code: str) -> Code:
         if not re.search(r"[^\W\d]", re.sub(r"(?i)\b\d[\w.]*", "", quoted)):
-            raise Refused(f"`{quoted}` has no name in it. Quote a constant with its name, as the code has it.")
+            raise Refused(
+                f"`{quoted}` has no name in it. Quote a constant with its name, as the code has it."
+            )
         whole = rf"(?<!\w){re.escape(quoted.strip())}(?!\w|\.\d)"
         if not re.search(whole, one_line(f"{code}\n{self._briefing.description}")):
             raise Refused(f"`{quoted}` is not in the code that the entry cites. Copy it exactly.")
@@ -223,7 +229,9 @@ class _DraftReader:
             )
         if not found[2]:
             return [figure]
-        label = "the search score of " if found[2] == "score" else "the lead over its parent in the search of "
+        label = (
+            "the search score of " if found[2] == "score" else "the lead over its parent in the search of "
+        )
         return [figure, f" ({label}", *self._evidence.cite([int(found[1])]), ")"]
 
 
@@ -232,14 +240,18 @@ def _is_changed(line: str) -> bool:
 
 
 def _require_quote(quote: object, code: str, where: str) -> None:
-    if not isinstance(quote, str) or len(quote.strip()) < SHORTEST_QUOTE or one_line(quote) not in one_line(code):
+    if (
+        not isinstance(quote, str)
+        or len(quote.strip()) < SHORTEST_QUOTE
+        or one_line(quote) not in one_line(code)
+    ):
         raise Refused(f"Its quotation must be copied exactly from one line of {where}, and be no mere sign.")
 
 
 def _require_plain(text: str, may_explain: bool) -> None:
     """Refuse words that state a number, cite a source or claim more than a description may."""
     digits = "".join(character for character in text if character.isnumeric())
-    if number := digits or _first_of(NUMBER_WORDS, text, endings="s"):
+    if number := digits or _first_of(NUMBER_WORDS, text):
         raise Refused(f"It states a number ({number:.40}). Use a reference, quote the code, or leave it out.")
     if found := _LITERATURE.search(text):
         raise Refused(f"It cites outside work ({found[0]}), and none has been supplied.")
@@ -249,8 +261,9 @@ def _require_plain(text: str, may_explain: bool) -> None:
         raise Refused(f'"{word}" claims an outcome or a cause. Say only what the code does.')
 
 
-def _first_of(words: list[str], text: str, endings: str = "s|d|ed|ing|n") -> str | None:
+def _first_of(words: str, text: str) -> str | None:
+    """Return the first form in the text of any of these words, which have commas between them."""
     # A last "e" is dropped before "ing".
-    stems = [re.escape(word[:-1]) + "(?:e|(?=ing))" if word.endswith("e") else re.escape(word) for word in words]
-    found = re.search(rf"(?i)\b(?:{'|'.join(stems)})(?:{endings})?\b", text)
+    stems = [re.sub("e$", "(?:e|(?=ing))", re.escape(word)) for word in words.split(", ")]
+    found = re.search(rf"(?i)\b(?:{'|'.join(stems)})(?:s|(?<=e)[dn]|ed|ing)?\b", text)
     return found[0] if found else None

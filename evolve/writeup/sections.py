@@ -35,7 +35,7 @@ LONGEST_CHANGE = 700
 PATCH_FILE = "changes.patch"
 
 _SUMMARY = "The summary that evolve show prints"
-_ATTEMPTS = "The rows of current_attempts, with their search evaluations"
+_ATTEMPTS = "The rows of the table attempts, with their search evaluations"
 
 
 class Sections:
@@ -98,12 +98,16 @@ class Sections:
         steering = list(steering_words.lines(summary))
         if steering:
             source = "The tables steering and scorer_versions"
-            yield Items([self._evidence.statement(f"steering{n}", line, source) for n, line in enumerate(steering, 1)])
+            yield Items(
+                [self._evidence.statement(f"steering{n}", line, source) for n, line in enumerate(steering, 1)]
+            )
 
     def _result(self) -> Iterator[Block]:
         evidence, summary = self._evidence, self._summary
         yield self._heading("The result")
-        yield from self._say("verdict", [*wording.verdict(summary), wording.direction(summary)], evidence.gain_source)
+        yield from self._say(
+            "verdict", [*wording.verdict(summary), wording.direction(summary)], evidence.gain_source
+        )
         headings, *rows = wording.score_rows(summary)
         names = {1: "Program", 2: "Confirmed, with its interval", 3: "In the search", 4: "On the holdout"}
         columns = [column for column in names if any(row[column] for row in rows)]
@@ -113,7 +117,9 @@ class Sections:
             for column in columns:
                 purpose = str(headings[column]).split()[0]
                 source = f"The evaluations of program {row[1]}"
-                figure = evidence.figure(f"{row[0]}.{purpose}", str(row[column] or "none"), source, f"p{row[1]}")
+                figure = evidence.figure(
+                    f"{row[0]}.{purpose}", str(row[column] or "none"), source, f"p{row[1]}"
+                )
                 cells[-1].append([figure])
         yield Table(["", *(names[column] for column in columns)], cells)
         yield from self._say("record", list(wording.record(summary)))
@@ -141,13 +147,15 @@ class Sections:
         yield self._heading("How the best program came about")
         yield self._chart()
         lineage = descent.steps(evidence.reader, self._changes.winner.id)
-        steps = [evidence.attempts[step["attempt"]] for step in lineage if step["attempt"] in evidence.attempts]
+        steps = [
+            evidence.attempts[step["attempt"]] for step in lineage if step["attempt"] in evidence.attempts
+        ]
         largest = sorted(steps, key=lambda step: -(evidence.gain_over_parent(step) or 0))[:MOST_STEPS]
         words = "These are the steps in its line of descent, through first parents."
         if len(largest) < len(steps):
             words += " Only those with the largest leads are shown."
         if len(steps) < len(lineage) - 1:
-            words += " Steps that were not made under the present scorer are left out."
+            words += " Steps that the present scorer has not scored are left out."
         if steps:
             yield Paragraph([words])
             headings = ["Step", "Made by", "Search score", "Lead over its parent"]
@@ -159,7 +167,7 @@ class Sections:
     def _step_row(self, step: Ended) -> list[list[str | Figure]]:
         evidence = self._evidence
         key = f"a{step.id}"
-        maker = evidence.figure(f"{key}.maker", _maker(step), f"Row {step.id} of current_attempts", key)
+        maker = evidence.figure(f"{key}.maker", _maker(step), f"Row {step.id} of the table attempts", key)
         score, gain = (evidence.named(f"{key}.{what}") or "none" for what in ("score", "gain"))
         return [evidence.cite([step.id]), [maker], [score], [gain]]
 
@@ -182,9 +190,13 @@ class Sections:
         evidence, changes = self._evidence, self._changes
         yield self._heading("What each change was worth")
         if not changes.by_number:
-            yield from self._say("changes", "The best program has the seed's code, so there is no change to undo.")
+            yield from self._say(
+                "changes", "The best program has the seed's code, so there is no change to undo."
+            )
             return
-        yield from self._say("changes", self._about_changes(), "The files and ablate evaluations of the programs")
+        yield from self._say(
+            "changes", self._about_changes(), "The files and ablate evaluations of the programs"
+        )
         numbers = set(list(changes.by_number)[:MOST_CHANGES] if changes.ablation else [])
         numbers |= set(changes.ablation["kept"] if changes.ablation else [])
         numbers |= {number for each in self._prose.explanations for number in each.changes}
@@ -199,9 +211,13 @@ class Sections:
 
     def _about_changes(self) -> list[str]:
         changes = self._changes
-        sentences = [f"The best program differs from the seed by {counted(len(changes.by_number), 'change')}."]
+        sentences = [
+            f"The best program differs from the seed by {counted(len(changes.by_number), 'change')}."
+        ]
         if changes.inherits:
-            sentences.append("Programs inherit a construction, so no change can be undone alone and measured.")
+            sentences.append(
+                "Programs inherit a construction, so no change can be undone alone and measured."
+            )
         elif not changes.ablation:
             sentences.append("They have not all been undone in turn and measured; evolve ablate does that.")
         else:
@@ -232,7 +248,9 @@ class Sections:
             sentences = [f"This description goes with {PATCH_FILE}.", self._about_smallest()]
             sentences.append("The result below is that of the best program, with all of its changes.")
         else:
-            sentences = [f"{PATCH_FILE} has all of the best program's changes. No smaller patch was measured."]
+            sentences = [
+                f"{PATCH_FILE} has all of the best program's changes. No smaller patch was measured."
+            ]
         if not self._evidence.has_gain:
             sentences.insert(0, "No gain is confirmed.")
         yield from self._say("patch", sentences, "The ablate evaluations")
@@ -242,8 +260,8 @@ class Sections:
             return
         yield self._heading("Explanations")
         about = (
-            "Each is the model's claim that certain changes cause some of the gain. A test undoes them "
-            "together. It can show whether the code matters, but not whether the reason given is the true one."
+            "Each is the model's claim that certain changes cause some of the gain. A test undoes "
+            "them together. It can show whether the code matters, but not whether the reason given is true."
         )
         yield Paragraph([about])
         lines: list[Line] = []
@@ -290,7 +308,9 @@ class Sections:
             if attempts:
                 grouped.append([*found.line, " ", evidence.tried(attempts), *self._cited(attempts), "."])
         if grouped:
-            about = "The model grouped attempts into these ideas. The counts are of the attempts that it cites."
+            about = (
+                "The model grouped attempts into these ideas. The counts are of the attempts that it cites."
+            )
             yield Paragraph([f"{about} {caveat}"])
             yield Items(grouped)
 
@@ -321,7 +341,9 @@ class Sections:
         calls = sum(row["calls"] for row in summary["ledger"]["calls"])
         sentences = [f"The campaign made {counted(calls, 'call')} to models."]
         if calls and None not in (cost["input_tokens"], cost["output_tokens"]):
-            sentences.append(f"They took {cost['input_tokens']:,} tokens in and {cost['output_tokens']:,} out.")
+            sentences.append(
+                f"They took {cost['input_tokens']:,} tokens in and {cost['output_tokens']:,} out."
+            )
         evaluations = counted(cost["evaluations"], "evaluation")
         sentences.append(f"Its {evaluations} took {duration(cost['evaluation_seconds'])}.")
         sentences += wording.cost(summary)
@@ -334,7 +356,9 @@ class Sections:
     def _threats(self) -> Iterator[Block]:
         evidence = self._evidence
         yield self._heading("Threats to validity")
-        yield Items([evidence.statement(f"threat.{name}", text, _SUMMARY) for name, text in threats(evidence)])
+        yield Items(
+            [evidence.statement(f"threat.{name}", text, _SUMMARY) for name, text in threats(evidence)]
+        )
 
     def _reproducing(self) -> Iterator[Block]:
         reader = self._evidence.reader

@@ -61,7 +61,8 @@ def _from_outside(evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield (
             "rescored",
             "The scorer was changed after results had been seen. Only scores from its last version are "
-            "compared, but the cost and the number of attempts cover all versions.",
+            "compared, so an earlier attempt is listed only if its program was scored again. The cost and "
+            "the number of attempts cover all versions.",
         )
     if any(arm["model"] for arm in evidence.summary["arms"]):
         yield "recall", "A model that proposed changes may have recalled known work, and not discovered it."

@@ -36,7 +36,9 @@ def findings(
     repeats: Annotated[int | None, repeats_option(20)] = None,
     workers: StudyWorkers = None,
     problem: MovedProblem = None,
-    references: Annotated[Path | None, option("FILE", "List the references in this file, one a line.")] = None,
+    references: Annotated[
+        Path | None, option("FILE", "List the references in this file, one a line.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier write-up.")] = False,
     as_json: AsJson = False,
     **flags: Any,
