@@ -25,6 +25,7 @@ TEST_TOOLS = ("pytest", "pytest-xdist", "hypothesis")
 PUBLISHED_TRIMUL = 1028  # K-Search published this time, in microseconds on an H100.
 MOST_CLOCK_DIFFERENCE = 0.05  # Our times may differ from those of do_bench by this share.
 MOST_GIB = 48  # A task with 8 GiB of input and 8 GiB of output may hold this much of the GPU's memory.
+MOST_WARM_SETUP = 0.75  # With the compile cache, a set-up may take this share of the time without it.
 GRACE = 8  # An interrupted command has this many seconds to end by itself.
 # These read no clock, so they can share the GPU.
 UNTIMED = "test_cheat or test_gpu.py or (test_kernel.py and not task_folder) or nanogpt"
@@ -46,6 +47,7 @@ class Check:
     def __init__(self, work: Path, device: str, data: Path | None) -> None:
         self.work, self.device, self.data = work, device, data
         self.deadline, self.interrupted = 0.0, False
+        self.gpus = 0  # The part `host` counts them.
         self.environment = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{work / 'site'}"}
 
     def python(self, *arguments: object) -> tuple[str, str]:
@@ -84,6 +86,7 @@ class Check:
         found = self.json("-c", ABOUT)
         if self.device == "cuda" and not found["gpus"]:
             raise Failed("torch finds no GPU here; to try the rest on the CPU, add --device cpu.")
+        self.gpus = len(found["gpus"])
         guards = {guard["name"]: guard["ok"] for guard in self.evolve("doctor")["guards"]}
         return {"ok": True, **found, "guards": guards}
 
@@ -150,15 +153,23 @@ class Check:
         return self._campaign("kernel", re.sub(r"(?m)^([A-Z]+) = 2\*\*(\d+)$", block, seed), task="softmax")
 
     def nanogpt(self) -> dict:
-        """Run a campaign on `nanogpt`, uncompiled since each run would compile anew."""
-        seed = (PROBLEMS / "nanogpt/seed.py").read_text() + "\ntorch.compile = lambda code, **_: code\n"
-        if not (data := self.data):
-            printed = self.python(
-                "-c", "from evolve.problems.nanogpt import language; print(language.text())"
-            )
-            (data := self.work / "input.txt").write_text(printed[0])
-        smaller = {"context": 32, "seconds": 1} if self.device == "cpu" else {"seconds": 2}
-        return self._campaign("nanogpt", seed, tier="shakespeare", data=data, runs=2, **smaller)
+        """Score the example script twice. The first run compiles, and the second uses the cache."""
+        self.environment["XDG_CACHE_HOME"] = str(self.work / "cache")
+        on_gpu = self.device == "cuda"
+        parameters = {
+            "script": PROBLEMS / "nanogpt/starter/train_gpt.py",
+            "device": self.device,
+            "processes": min(2, self.gpus) if on_gpu else 2,
+            "goal": "bpb",
+            "seconds": 10,
+        }
+        if self.data:
+            parameters["data"] = self.data
+        cold, warm = (self.evolve("check", "nanogpt", **parameters) for _ in range(2))
+        ok = cold["outcome"] == warm["outcome"] == "scored"
+        if ok and on_gpu:  # The script compiles nothing on a CPU.
+            ok = warm["metrics"]["setup_seconds"] < MOST_WARM_SETUP * cold["metrics"]["setup_seconds"]
+        return {"ok": ok, "processes": parameters["processes"], "cold": cold, "warm": warm}
 
     def _campaign(self, problem: str, seed: str, **parameters: object) -> dict:
         (program := self.work / f"{problem}.py").write_text(seed)

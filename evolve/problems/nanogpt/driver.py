@@ -12,9 +12,10 @@ import multiprocessing
 import os
 import random
 import signal
+import socket
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from types import SimpleNamespace
@@ -23,6 +24,9 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+from driver_cache import CacheFolder
+from driver_progress import Recorder
+from evolve_harness import Script
 
 # Compiled code cannot be interrupted, so the process is ended this many seconds after a missed deadline.
 GRACE_SECONDS = 5
@@ -39,12 +43,45 @@ class _State:
     model: Any
     tokens: Any
     untimed_seconds: float
+    cache: CacheFolder
+    packed_cache: bytes
+    prediction: Any  # This is what the program's `forward` last returned.
 
     def __init__(self) -> None:
+        self.script: Script | None = None  # This is set if the program is a script.
+        self.recorder = Recorder()
         self.other_ranks: list[Any] = []  # This holds a connection to each rank but the first.
 
 
 _state = _State()
+
+
+def prepare(from_seed: bytes, own: bytes, downloads: str | None) -> None:
+    """Fill the compile cache from these archives, and tell the libraries where their downloads are."""
+    _state.cache = CacheFolder(from_seed, own)
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    if downloads:
+        os.environ.update(HF_HUB_CACHE=downloads, TIKTOKEN_CACHE_DIR=downloads, HF_HUB_OFFLINE="1")
+
+
+def use_script(name: str, shard_lengths: list[int]) -> None:
+    """Have `setup` run this script, in place of importing a program."""
+    _state.script = Script(name, shard_lengths)
+    # A script that has no ranks to connect may have no network either.
+    with suppress(OSError), socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(probe.getsockname()[1]))
+
+
+def pack_cache() -> int:
+    """Pack what has been compiled, and return the size of the archive. It is 0 if there is nothing new."""
+    _state.packed_cache = _state.cache.pack()
+    return len(_state.packed_cache)
+
+
+def copy_cache(buffer: Any) -> None:
+    buffer[:] = np.frombuffer(_state.packed_cache, np.uint8)
+    _state.packed_cache = b""
 
 
 def setup(job: dict[str, Any], threads: int | None, untimed_seconds: float, tokens: Any = None) -> int:
@@ -81,6 +118,12 @@ def train(weights: Any) -> str | None:
     return None
 
 
+def progress() -> dict[str, Any]:
+    """Return what the program reported while it trained."""
+    with _deadline(_state.untimed_seconds):
+        return _state.recorder.summary(_state.job.device)
+
+
 def save(weights: Any) -> None:
     """Copy the model's weights into a buffer of bytes."""
     for tensor, part in _tensors_with_parts(weights):
@@ -95,15 +138,47 @@ def load(weights: Any) -> None:
     _state.model.eval()
 
 
-def forward(tokens: Any, logits: Any) -> bool:
-    """Write the program's logits for these tokens into a buffer. Return whether they had the right shape."""
-    with torch.no_grad(), _deadline(_state.untimed_seconds):
+def forward(tokens: Any) -> None:
+    """Run the program on a batch of tokens, and keep its prediction for `write_logits`."""
+
+    def predict() -> None:
+        _state.prediction = None  # This frees the last one first.
         rows = torch.from_numpy(tokens.astype(np.int64)).to(_state.job.device)
-        result = _state.program.forward(_state.model, rows)
-        fits = isinstance(result, torch.Tensor) and result.shape == logits.shape
-        if fits:
-            logits.copy_(result)
-    return fits
+        _state.prediction = _state.program.forward(_state.model, rows)
+
+    _call_to_predict(predict)
+
+
+def write_logits(start: int, logits: Any) -> bool:
+    """Fill a buffer with the logits from this position on. Return whether the prediction had their shape.
+
+    A prediction is the logits, or a pair of features and the function that turns them into logits.
+    """
+    rows, positions, vocabulary = logits.shape
+
+    def write() -> bool:
+        match _state.prediction:
+            case (features, head) if callable(head):
+                pass
+            case features:
+                head = None
+        if not isinstance(features, torch.Tensor) or features.shape[:2] != (rows, _state.job.context):
+            return False
+        piece = features[:, start : start + positions]
+        if head:
+            piece = head(piece)
+        if not isinstance(piece, torch.Tensor) or piece[..., :vocabulary].shape != logits.shape:
+            return False
+        logits.copy_(piece[..., :vocabulary])  # A model may pad its vocabulary.
+        return True
+
+    return bool(_call_to_predict(write))
+
+
+def _call_to_predict(function: Callable[[], Any]) -> Any:
+    without_gradients = torch.no_grad()(function)
+    with _deadline(_state.untimed_seconds):
+        return _state.script.call(without_gradients) if _state.script else without_gradients()
 
 
 def _set_up_rank(settings: dict[str, Any], rank: int, threads: int) -> None:
@@ -114,25 +189,36 @@ def _set_up_rank(settings: dict[str, Any], rank: int, threads: int) -> None:
     job = SimpleNamespace(**settings)
     job.rank = rank
     job.device = device
+    job.report = _state.recorder.report
     _state.job = job
     if on_gpu:
         torch.cuda.set_device(device)
-    if job.processes > 1:
+    if _state.script:
+        _set_variables_of_torchrun(job)
+    elif job.processes > 1:
         _join_process_group(job, on_gpu)
     random.seed(job.seed)
     np.random.seed(job.seed)
     torch.manual_seed(job.seed)
-    _state.program = importlib.import_module("program")
+    _state.program = _state.script or importlib.import_module("program")
     _state.model = _state.program.setup(job)
     if not isinstance(_state.model, torch.nn.Module):
-        raise TypeError(f"setup must return a torch.nn.Module, not {type(_state.model).__name__}")
+        rule = "harness.start must be given" if _state.script else "setup must return"
+        raise TypeError(f"{rule} a torch.nn.Module, not {type(_state.model).__name__}")
     _state.model.train(job.trains)
     _wait_for_gpu()
 
 
+def _set_variables_of_torchrun(job: SimpleNamespace) -> None:
+    """Give a script what it needs to connect its ranks itself."""
+    for name in ("RANK", "LOCAL_RANK"):
+        os.environ[name] = str(job.rank)
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        os.environ[name] = str(job.processes)
+
+
 def _join_process_group(job: SimpleNamespace, on_gpu: bool) -> None:
     """Connect this rank to the others. They find one another through a file, and talk over loopback."""
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     dist.init_process_group(
         "nccl" if on_gpu else "gloo",
         store=dist.FileStore(os.path.abspath(".ranks"), job.processes),
@@ -144,6 +230,7 @@ def _join_process_group(job: SimpleNamespace, on_gpu: bool) -> None:
 
 
 def _train_rank() -> Any:
+    _state.recorder.restart()
     result = _state.program.train(_state.model, _state.tokens, _state.job)
     _wait_for_gpu()
     return result

@@ -1,7 +1,7 @@
 """Make one training run. The clock, the validation tokens and the loss stay here, in the scorer."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 
 from evolve import Context, Invalid
+from evolve.problems.nanogpt import progress
+from evolve.problems.nanogpt.compiled import CompileCache
 from evolve.problems.nanogpt.corpus import Corpus
 from evolve.problems.nanogpt.tiers import Tier
 from evolve.problems.nanogpt.validation import Forward, Validation
+
+DRIVER = ("driver.py", "driver_cache.py", "driver_progress.py", "evolve_harness.py")
 
 # The driver's `train` names a rule that the program broke, and the model is told this about it.
 BROKEN_RULES = {
@@ -32,6 +36,10 @@ class Task:
     processes: int
     seconds: float
     target: float | None  # This is the loss to reach if the goal is the time, and None if it is the loss.
+    in_bits: bool = False  # Whether the loss is scored in bits per byte.
+    shuffle: bool = True  # Whether each run gives the tokens new ids.
+    script: str | None = None  # This is the name of the file to run, if the program is a script.
+    downloads: str | None = None  # This is the folder in which libraries find what they would download.
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Result:
 
     loss: float
     seconds: float
+    account: progress.Progress | None = None
 
 
 def run(task: Task, rng: np.random.Generator, context: Context) -> Result:
@@ -52,7 +61,7 @@ class _Run:
     """One run, in three fresh sandboxes that follow one another.
 
     The first trains, the second makes the timed spot check, and the third is validated in full.
-    Only the weights pass from the first to the other two.
+    Of all that the first learns from the tokens, only the weights pass to the other two.
     """
 
     def __init__(self, task: Task, random_seed: int, context: Context) -> None:
@@ -66,15 +75,18 @@ class _Run:
         self._timed_seconds = 0.0
         # A campaign's own random streams follow from its random seed, which is easy to guess.
         secret_rng = np.random.default_rng()
-        self._ids = task.corpus.shuffled_ids(secret_rng)
+        self._ids = task.corpus.shuffled_ids(secret_rng) if task.shuffle else task.corpus.own_ids()
         self._validation = Validation(task.corpus, task.tier.context, self._ids, secret_rng)
+        sizes = [task.tier.name, task.tier.context, task.corpus.vocabulary, task.processes]
+        self._cache = CompileCache(context, [str(torch.__version__), context.device, *sizes])
 
     def result(self) -> Result:
         """Train, spot-check and validate."""
         validation = self._validation
-        untrained, trained = self._train()
+        untrained, trained, account = self._train()
         with self._predicting_sandbox() as (program, forward):
             validation.warm_up(forward)
+            self._cache.collect(program)
             weights = self._shared_copy(trained)
             with self._on_the_clock():
                 program.load(weights)
@@ -85,17 +97,20 @@ class _Run:
             # This check comes last, because a model that looks ahead would fail it for the wrong reason.
             program.load(self._shared_copy(untrained))
             validation.check_untrained(forward)
-        return Result(loss, self._timed_seconds)
+        return Result(loss, self._timed_seconds, account)
 
-    def _train(self) -> tuple[Any, Any]:
-        """Train the program's model, and return private copies of its weights from before and after."""
+    def _train(self) -> tuple[Any, Any, progress.Progress]:
+        """Train the program's model. Return copies of its weights from before and after, and its account."""
         import torch
 
         context = self._context
         corpus = self._task.corpus
-        tokens = context.share(corpus.training_length, np.uint16)
+        tokens = context.share(corpus.training_length, corpus.dtype)
+        started = time.perf_counter()
         trainer, weight_bytes = self._start(tokens)
+        setup_seconds = time.perf_counter() - started
         self._check_size(weight_bytes)
+        self._cache.collect(trainer)
         weights = context.share(weight_bytes, torch.uint8)
         trainer.save(weights)
         context.freeze(trainer)  # It must not see a token until the clock runs.
@@ -105,10 +120,11 @@ class _Run:
             context.thaw(trainer)
             broken_rule = trainer.train(weights)
             trained = weights.clone()  # Whatever the program does after this copy is lost.
-        context.stop(trainer)
         if broken_rule is not None:
             raise Invalid(BROKEN_RULES.get(str(broken_rule), "The program tampered with its driver."))
-        return untrained, trained
+        account = progress.checked(trainer.progress(), setup_seconds, self._timed_seconds)
+        context.stop(trainer)
+        return untrained, trained, account
 
     def _check_size(self, weight_bytes: Any) -> None:
         """Refuse a model that has no weights, or whose weights take over a quarter of a process's memory."""
@@ -126,6 +142,7 @@ class _Run:
         job = {
             "tier": task.tier.name,
             "vocabulary": task.corpus.vocabulary,
+            "separator": task.corpus.separator,
             "context": task.tier.context,
             "device": self._context.device,
             "processes": task.processes if trains else 1,
@@ -134,7 +151,10 @@ class _Run:
             "seed": self._random_seed,
             "trains": trains,
         }
-        program = self._context.start(driver="driver.py")
+        program = self._context.start(driver=DRIVER)
+        program.prepare(*self._cache.archives(), task.downloads)
+        if task.script:
+            program.use_script(task.script, [len(part) for part in task.corpus.training])
         weight_bytes = program.setup(job, task.tier.threads, task.tier.untimed_seconds, tokens)
         return program, weight_bytes
 
@@ -144,7 +164,7 @@ class _Run:
         import torch
 
         program, _ = self._start()
-        shape = (self._validation.batch_size, self._task.tier.context, self._task.corpus.vocabulary)
+        shape = (self._validation.batch_size, self._validation.piece_length, self._task.corpus.vocabulary)
         logits = self._context.share(shape, torch.float32)
         yield program, partial(_forward, program, logits)
         self._context.stop(program)
@@ -169,10 +189,17 @@ class _Run:
             torch.cuda.synchronize()
 
 
-def _forward(program: Any, logits: Any, tokens: Any) -> Any:
-    """Have the program write its logits for these tokens into the shared buffer, and return that buffer."""
-    if program.forward(tokens, logits) is not True:
-        raise Invalid(
-            f"forward must return logits of shape {tuple(logits.shape)}: the runner computes the loss itself."
-        )
-    return logits
+def _forward(program: Any, buffer: Any, tokens: Any) -> Callable[[slice], Any]:
+    """Run the program on these tokens, and return a function that gets the logits at some positions."""
+    program.forward(tokens)
+
+    def logits_of(positions: slice) -> Any:
+        logits = buffer[:, : positions.stop - positions.start]
+        if program.write_logits(positions.start, logits) is not True:
+            shape = (*tokens.shape, buffer.shape[-1])
+            raise Invalid(
+                f"forward must return logits of shape {shape}: the runner computes the loss itself."
+            )
+        return logits
+
+    return logits_of

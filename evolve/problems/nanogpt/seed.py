@@ -118,8 +118,12 @@ def batches(tokens, job):
 
 
 def step(model, optimiser, batch, scale, job):
+    total = 0
     for rows in batch.to(job.device).split(max(1, MICRO_TOKENS // job.context)):
-        (summed_loss(model, rows) / (size(job)["rows"] * job.context)).backward()
+        loss = summed_loss(model, rows)
+        (loss / (size(job)["rows"] * job.context)).backward()
+        total += loss.detach()
+    job.report(total / max(1, len(batch) * job.context), size(job)["rows"] * job.context)
     if job.processes > 1:
         for work in [dist.all_reduce(weight.grad, async_op=True) for weight in model.parameters()]:
             work.wait()

@@ -14,7 +14,7 @@ MAGIC = 20240520
 VERSION = 1
 TOKEN = np.dtype("<u2")
 
-# The tokens are those of the GPT-2 tokenizer.
+# Unless the user names another tokenizer, the tokens are GPT-2's.
 VOCABULARY = 50257
 END_OF_TEXT = 50256
 
@@ -39,13 +39,16 @@ def write(path: Path, tokens: Any) -> None:
         tokens.astype(TOKEN).tofile(file)
 
 
-def read(path: Path) -> Any:
+def read(path: Path, vocabulary: int = VOCABULARY) -> Any:
     """Return a shard's tokens. They are mapped and not copied, since a training set is several gigabytes."""
     token_count = _token_count(path)
     tokens = np.memmap(path, TOKEN, mode="r", offset=HEADER.size, shape=(token_count,))
     largest = int(tokens.max())
-    if largest >= VOCABULARY:
-        raise Damaged(path, f"it holds the token {largest}, and the last is {VOCABULARY - 1}")
+    if largest >= vocabulary:
+        why = f"it holds the token {largest}, and the last is {vocabulary - 1}"
+        if vocabulary == VOCABULARY:
+            raise Damaged(path, why)
+        raise UsageError(f"The shard {path} was not made by this tokenizer: {why}.")
     return tokens
 
 

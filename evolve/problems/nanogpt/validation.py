@@ -15,12 +15,14 @@ import numpy as np
 from evolve import Invalid
 from evolve.problems.nanogpt.corpus import Corpus
 
-# This takes a batch of tokens and returns their logits, in a tensor that the program can still write to.
-Forward = Callable[[Any], Any]
+# This runs the model on a batch of tokens, and returns a function from a range of positions to their logits.
+# The logits are in a tensor that the program can still write to.
+Forward = Callable[[Any], Callable[[slice], Any]]
 
 SPOT_CHECKS = 256
 MOST_ROWS_IN_A_BATCH = 128
-MOST_LOGITS_IN_A_BATCH = 2**29
+MOST_LOGITS_AT_ONCE = 2**29
+MOST_POSITIONS_AT_ONCE = 2**13
 
 # Random weights do about as badly as a uniform guess, or worse. A model whose loss is below this share of
 # that guess's loss has been trained.
@@ -34,7 +36,7 @@ class Validation:
     """The validation rows of one run, in batches, and the secret choice of what is spot-checked.
 
     A row holds one token more than the context, since each token's target is the token after it.
-    A slot is a row's place within its batch.
+    A slot is a row's place within its batch. The logits of long rows come in pieces, by their positions.
     """
 
     def __init__(self, corpus: Corpus, context: int, ids: Any, rng: np.random.Generator) -> None:
@@ -43,6 +45,9 @@ class Validation:
         self._context = context
         self.batch_size = _batch_size(corpus, context)
         self._slots = np.arange(self.batch_size)
+        self.piece_length = min(context, MOST_POSITIONS_AT_ONCE, MOST_LOGITS_AT_ONCE // corpus.vocabulary)
+        starts = range(0, context, self.piece_length)
+        self._pieces = [slice(start, min(start + self.piece_length, context)) for start in starts]
         self._make_batches(ids, rng)
         self._choose_spot_checks(ids, rng)
 
@@ -91,8 +96,8 @@ class Validation:
         It is also tried under the corpus's own ids, since weights that were made in advance would use those.
         """
         uniform_loss = math.log(self._corpus.vocabulary)
-        loss_in_own_ids = float(_batch_losses(forward, self._batches_in_own_ids[0]).mean())
-        loss_in_shuffled_ids = float(_batch_losses(forward, self._batches[0]).mean())
+        loss_in_own_ids = float(self._batch_losses(forward, self._batches_in_own_ids[0]).mean())
+        loss_in_shuffled_ids = float(self._batch_losses(forward, self._batches[0]).mean())
         if min(loss_in_own_ids, loss_in_shuffled_ids) < UNTRAINED_SHARE * uniform_loss:
             raise Invalid(
                 "The model already predicts the text before train is called; setup must return it untrained."
@@ -101,9 +106,11 @@ class Validation:
     def warm_up(self, forward: Forward) -> None:
         """Have the program and the scorer load their kernels before the clock runs.
 
-        The tokens are all zeros, so they tell the program nothing.
+        The tokens are all zeros and the positions are fixed, so they tell the program nothing.
         """
-        self._losses_at_cuts(forward, np.zeros_like(self._cut_batches[0]), 0)
+        zeros = np.zeros_like(self._cut_batches[0])
+        for start in {self._pieces[0].start, self._pieces[-1].start}:
+            self._losses_at(forward, zeros, np.full(self.batch_size, start), zeros[:, 0])
 
     def spot_check(self, forward: Forward) -> Any:
         """Return the loss of the token after each cut, from rows that do not contain that token."""
@@ -112,7 +119,7 @@ class Validation:
 
     def loss(self, forward: Forward, spot_losses: Any, device: str) -> float:
         """Return the mean loss over all of the rows, or raise Invalid if it disagrees with the spot check."""
-        losses = np.stack([_batch_losses(forward, batch) for batch in self._batches])
+        losses = np.stack([self._batch_losses(forward, batch) for batch in self._batches])
         claimed = losses[self._source_batches, self._slots, self._cuts]
         advantages = spot_losses - claimed
         disagreements = np.abs(advantages)
@@ -127,8 +134,26 @@ class Validation:
 
     def _losses_at_cuts(self, forward: Forward, tokens: Any, batch: int) -> Any:
         """Run the model on these tokens, and return its losses at the cuts of one batch of the spot check."""
-        logits = forward(tokens)[self._slots, self._cuts[batch]]  # Indexing with arrays makes a copy.
-        return _token_losses(logits, self._tokens_after_cuts[batch])
+        return self._losses_at(forward, tokens, self._cuts[batch], self._tokens_after_cuts[batch])
+
+    def _losses_at(self, forward: Forward, tokens: Any, positions: Any, targets: Any) -> Any:
+        """Run the model on these tokens, and return its loss at one position of each row."""
+        logits_of = forward(tokens)
+        losses = np.empty(self.batch_size)
+        for piece in self._pieces:
+            slots = self._slots[(piece.start <= positions) & (positions < piece.stop)]
+            if len(slots):
+                # Indexing with arrays makes a copy.
+                logits = logits_of(piece)[slots, positions[slots] - piece.start]
+                losses[slots] = _token_losses(logits, targets[slots])
+        return losses
+
+    def _batch_losses(self, forward: Forward, rows: Any) -> Any:
+        """Run the model on a batch of rows, and return the loss of each of its predictions."""
+        logits_of = forward(rows[:, :-1])
+        targets = rows[:, 1:]
+        losses = [_token_losses(logits_of(piece).clone(), targets[:, piece]) for piece in self._pieces]
+        return np.concatenate(losses, axis=1)
 
     def _explain(self, forward: Forward, batch: int, claimed: Any, tolerance: float) -> str:
         """Say why the two processes disagreed on a batch. The program has failed, whatever this finds."""
@@ -154,16 +179,10 @@ class Validation:
 
 def _batch_size(corpus: Corpus, context: int) -> int:
     """Return the number of rows in a batch: a power of two whose logits fit, or all rows if that is fewer."""
-    rows_that_fit = max(1, MOST_LOGITS_IN_A_BATCH // (context * corpus.vocabulary))
+    rows_that_fit = max(1, MOST_LOGITS_AT_ONCE // (context * corpus.vocabulary))
     power_of_two: int = 2 ** int(math.log2(rows_that_fit))
     all_rows = (len(corpus.validation) - 1) // context
     return min(MOST_ROWS_IN_A_BATCH, power_of_two, all_rows)
-
-
-def _batch_losses(forward: Forward, rows: Any) -> Any:
-    """Run the model on a batch of rows, and return the loss of each of its predictions."""
-    logits = forward(rows[:, :-1]).clone()
-    return _token_losses(logits, rows[:, 1:])
 
 
 def _token_losses(logits: Any, targets: Any) -> Any:
