@@ -102,7 +102,7 @@ def explore(page):
         page.wait_for_selector("#list button:first-child[aria-current=true]")
     with timed("  search every program"):
         page.fill("#search", "0.1234")
-        page.wait_for_selector("#list-title:has-text('Found in')")
+        page.wait_for_selector("#list-title:has-text('Found')")
 
 
 def report(run, browser):
@@ -128,10 +128,6 @@ def serve(run, browser):
                     "s",
                 )
                 explore(page)
-                with stored(run) as writer:
-                    best = writer.add(f"x = {time.time()}\n", writer.best.score + 1, [writer.best.id])
-                with timed("  see a new best program"):
-                    page.wait_for_selector(f".tiles :text-is('program {best}')")
         finally:
             server.terminate()
 

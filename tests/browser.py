@@ -1,5 +1,6 @@
 """Headless Chromium, for tests and benchmarks of the report."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -30,11 +31,12 @@ def launched(**options):
 
 
 @contextmanager
-def opened(page, address):
+def opened(page, address, until="body[data-ready]"):
     """Once it is drawn. It fails on a console error, a dialog, or a request for anything else."""
     faults = []
+    own = re.split("[?#]", address)[0]
     listeners = {
-        "request": lambda asked: asked.url.startswith((address, "data:")) or faults.append(asked.url),
+        "request": lambda asked: asked.url.startswith((own, "data:")) or faults.append(asked.url),
         "console": lambda line: line.type in ("error", "warning") and faults.append(line.text),
         "pageerror": lambda error: faults.append(error.stack),
         "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
@@ -43,7 +45,7 @@ def opened(page, address):
         page.on(event, listener)
     try:
         page.goto(address, wait_until="commit")
-        page.wait_for_selector("body[data-ready], #trouble:not([hidden])")
+        page.wait_for_selector(f"{until}, #trouble:not([hidden])")
         yield page
         assert not faults, faults
         assert page.locator("#trouble").text_content() == ""

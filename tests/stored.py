@@ -16,9 +16,12 @@ import evolve
 from evolve.core.records import MAIN, SEED, Choice, Evaluation, IslandEvent, Prompt, Reply, Spec, ToolCall
 from evolve.core.settings import Settings
 from evolve.models import Scripted
-from evolve.store import Store
+from evolve.search.steering import commands, standing
+from evolve.store import Store, ideas, steering, versions
+from evolve.store.inbox import Command
 
 GUARDS = {"namespaces": True, "landlock": 6, "seccomp": True}
+TOKEN = "a-secret"
 
 
 def _files(source):
@@ -45,6 +48,22 @@ class Writer:
             self.best = store.program(program)
             store.add_leader(program, number)
         return program
+
+    def steer(self, kind, **fields):
+        """Carry out a command, as the campaign's writer would."""
+        commands._carry_out(self.store, Command(kind, **fields))
+
+    def change_scorer(self, seed_score, scores):
+        """Begin a new version, which gives the programs these scores."""
+        store = self.store
+        versions.begin(store, "problem.py has changed")
+        for program, score in {SEED: seed_score, **scores}.items():
+            store.db.execute("UPDATE programs SET version = ? WHERE id = ?", [store.scorer_version, program])
+            store.add_evaluation(program, "search", "score", Evaluation("scored", score), None)
+        store.add_leader(SEED, store.counted_attempts())
+        standing.choose_best(store)
+        steering.mark_upheaval(store)
+        self.best = store.program(store.best())
 
     def migrate(self, program):
         self.store.add_events(None, [IslandEvent("migrate", 1, program, 0)])
@@ -89,6 +108,32 @@ def plant(folder):
     return folder
 
 
+def steered(folder):
+    """Program 3 cheats and is banned, a person adds program 5, and a second scorer divides scores by ten."""
+    with stored(folder, score=10.0, settings={"wage": 100, "attempts": 300}) as writer:
+        store = writer.store
+        honest = writer.add("x = 1\n", 20.0, reply="Sort the items first.\n```python\nx = 1\n```")
+        cheat = writer.add("x = 999\n", 999.0, [honest])
+        writer.add("x = 1000\n", 1000.0, [cheat])
+        writer.steer("ban", program=cheat, text=f"It cheats. {PLANTED}")
+        writer.steer("hint", text=PLANTED, hours=0.5)
+        writer.steer("add", program=honest, files={MAIN: "x = 5\n"}, hours=1.5)
+        store.add_evaluation(5, "search", "score", result := Evaluation("scored", 50.0), None)
+        store.end_attempt(4, result, 30.0)
+        store.add_leader(5, 3)
+        writer.change_scorer(1.0, {honest: 2.0, 5: 5.0})
+        writer.add("x = 6\n", 6.0, [5], reply=f"Cache the sums. {PLANTED}")
+        writer.add("x = 4\n", 4.0, [5], operator="tune")
+        ideas.add(store, "Caching", PLANTED, ideas.STALL, attempts=[5], outcome=ideas.IMPROVED)
+        ideas.add(store, "Smaller steps", "Tune them.", ideas.FINDINGS, attempts=[6])
+        for number in range(210):
+            if number % 3:
+                writer.add(f"y = {number % 7} * {number // 7}\n", error=f"IndexError: index {number}")
+            else:
+                writer.add(None, outcome="bad_edit", error="The text was not found.")
+    return folder
+
+
 class ToolUser(Scripted):
     """A model for the built-in agent. It tries a draft that fails, then the best, and then a worse one."""
 
@@ -122,17 +167,18 @@ def unpacked(report):
 
 @contextmanager
 def served(*runs):
-    """The server's address. It is in a thread of this process."""
+    """The server's address, with its token. It is in a thread of this process."""
     import uvicorn
 
     from evolve.report.server import application
     from evolve.report.site import Site
 
-    server = uvicorn.Server(uvicorn.Config(application(Site(runs or None)), log_level="error", ws="none"))
+    config = uvicorn.Config(application(Site(runs or None), TOKEN), log_level="error", ws="none")
+    server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/?token={TOKEN}"
         finally:
             server.should_exit = True
             thread.join()

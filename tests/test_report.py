@@ -10,18 +10,20 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stored import plant, served, stored, unpacked
+from stored import TOKEN, plant, served, steered, stored, unpacked
 
 import evolve
 from evolve.analysis.curves import Curves
+from evolve.core.records import Evaluation
 from evolve.problems.mlp.problem import smoothed
-from evolve.report import attrition, packing, rendering, tree
+from evolve.report import attrition, contrast, figures, packing, rendering, tree
 from evolve.report.scrubbing import Scrubber
 from evolve.store.history import Node
 
 
-def fetch(address, method="GET", headers=None, **query):
-    request = Request(f"{address}?{urlencode(query)}", method=method, headers=headers or {})
+def fetch(address, path="", body=None, headers=None, **query):
+    query = urlencode({"token": TOKEN} | query)
+    request = Request(f"{address.partition('?')[0]}{path}?{query}", body, headers or {})
     try:
         with build_opener(ProxyHandler({})).open(request) as response:
             return response.status, response.read().decode(), response.headers
@@ -30,7 +32,11 @@ def fetch(address, method="GET", headers=None, **query):
 
 
 def item(address, **query):
-    return json.loads(fetch(address + "item", **query)[1])
+    return json.loads(fetch(address, "item", **query)[1])
+
+
+def send(address, command, **query):
+    return json.loads(fetch(address, "command", json.dumps(command).encode(), **query)[1])
 
 
 def test_a_report_names_no_folder_key_or_endpoint_and_changes_nothing(tmp_path, monkeypatch):
@@ -151,13 +157,13 @@ def test_like_errors_have_one_cause(tmp_path):
     with stored(tmp_path / "run") as writer:
         for error in (*errors, *"abcdefghijk"):
             writer.add(None, error=error)
-        rows, others = attrition.failures(writer.store)
+        rows = attrition.failures(writer.store)
     assert [(row["cause"], row["count"], row["examples"]) for row in rows[:3]] == [
         ("ValueError: shapes (N) (N)", 4, [1, 2, 3]),
         ("It scored N at stage 2.", 3, [5, 6, 7]),
         ("x1 = 2", 2, [8, 9]),
     ]
-    assert (len(rows), others) == (12, 2)
+    assert (len(rows), rows[-1]["cause"], rows[-1]["attempts"]) == (13, "Rarer causes", [19, 20])
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=30), st.integers(1, 30))
@@ -172,7 +178,7 @@ def test_a_pruned_tree_has_whole_branches_that_never_cross(draws, most):
         assert child.id in passed and {nodes[other].parent for other in passed} <= passed | {child.parent}
 
 
-def test_the_server_only_reads_and_only_for_this_machine(tmp_path, monkeypatch):
+def test_the_server_gives_only_what_its_campaigns_hold(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outside = plant(tmp_path / "outside")
     with served() as address:
@@ -195,10 +201,87 @@ def test_the_server_only_reads_and_only_for_this_machine(tmp_path, monkeypatch):
             ("first", "t" + "9" * 30),
         ]:
             assert item(address, page=page, key=key) is None
-        assert fetch(address + "runs/first/campaign.db")[0] == 404
-        assert fetch(address + "item", "POST")[0] == 405
-        assert fetch(address + "item", headers={"Host": "rebound.invalid"})[0] == 400
+        assert fetch(address, "runs/first/campaign.db")[0] == 404
+        assert fetch(address, "item", b"{}")[0] == 405
         assert "default-src 'none'; script-src 'sha256-" in fetch(address)[2]["Content-Security-Policy"]
+
+
+def test_the_server_refuses_a_wrong_token_another_origin_and_another_host(tmp_path):
+    run = plant(tmp_path / "run")
+    hint = json.dumps({"kind": "hint", "text": "Try harder."}).encode()
+    with served(run) as address:
+        own_origin = address.partition("/?")[0]
+        for path, body in [("", None), ("item", None), ("command", hint)]:
+            for token in ("", TOKEN[:-1], TOKEN + "é"):
+                assert fetch(address, path, body, token=token)[0] == 403
+            for origin in ("http://elsewhere.invalid", "http://127.0.0.1", "null"):
+                assert fetch(address, path, body, {"Origin": origin})[0] == 403
+            assert fetch(address, path, body, {"Host": "rebound.invalid"})[0] == 400
+        assert fetch(address, "command")[0] == 405
+        assert evolve.hints(run) == []
+        assert fetch(address, "command", hint, {"Origin": own_origin})[0] == 200
+    assert [hint["text"] for hint in evolve.hints(run)] == ["Try harder."]
+
+
+def test_a_bad_command_gets_one_sentence_and_changes_nothing(tmp_path, monkeypatch):
+    run = plant(tmp_path / "run")
+    monkeypatch.setattr("evolve.report.server.LARGEST_COMMAND", 1000)
+    with served(run) as address:
+        for command, words in [
+            ([], "JSON object"),
+            ({"kind": "resume"}, "kind must be"),
+            ({"kind": "hint", "text": 7}, "has no text"),
+            ({"kind": "hint", "text": "x", "hours": "two"}, "must be a number"),
+            ({"kind": "hint", "text": "x" * 1000}, "larger than the limit"),
+            ({"kind": "ban", "program": True}, "program's number"),
+            ({"kind": "ban", "program": 1}, "seed cannot be banned"),
+            ({"kind": "ban", "program": 10**30}, "has no program"),
+            ({"kind": "add", "program": 1, "files": {"main.py": None}}, "Give the text"),
+            ({"kind": "add", "program": 1, "files": {"../x.py": "x = 1"}}, "cannot be the name"),
+        ]:
+            assert words in send(address, command)["fault"]
+        assert "not that of a campaign" in send(address, {"kind": "pause"}, page="../run")["fault"]
+        assert send(address, {"kind": "pause"}) == {"said": "The campaign is not running."}
+    assert evolve.load(run).summary()["steering"]["events"] == []
+
+
+def test_each_scorer_has_a_curve_of_its_own(tmp_path):
+    report = evolve.report.write(steered(tmp_path / "run"), tmp_path / "report.html")
+    curve = unpacked(report)["run"]["page"]["data"]["curve"]
+    [earlier] = curve["earlier"]
+
+    def scores(points):
+        return [(point["attempts"], point["score"]) for point in points]
+
+    assert scores(curve["records"]["attempts"]) == [(0, 1), (1, 2), (4, 5), (5, 6)]
+    assert scores(earlier["records"]["attempts"]) == [(0, 10), (1, 20), (4, 50)]
+    assert (scores(earlier["banned"]), curve["banned"]) == ([(2, 999), (3, 1000)], [])
+    assert [(mark["attempts"], mark["dollars"]) for mark in curve["changes"]] == [(4, pytest.approx(0.012))]
+
+
+def test_campaigns_are_compared_only_under_one_scorer_and_show_no_endpoint(tmp_path):
+    for name, score, digest in [("a", 2.0, "one"), ("b", 3.0, "one"), ("c", 9.0, "another")]:
+        with stored(
+            tmp_path / name, minimize=True, score=10.0, settings={"api_base": f"http://{name}.invalid"}
+        ) as writer:
+            writer.add("x = 1\n", score)
+            writer.store.db.execute("INSERT INTO dependencies VALUES ('problem.py', ?)", [digest])
+    view = unpacked(evolve.report.write(sorted(tmp_path.iterdir()), tmp_path / "report.html"))[""]["page"]
+    assert "a did better than b: 2 against 3." in view["html"] and "This covers only c." in view["html"]
+    assert "--api-base" in view["html"] and ".invalid" not in json.dumps(view)
+
+
+def test_a_paired_campaigns_one_figure_is_its_speed_up(tmp_path):
+    with stored(tmp_path / "run", noisy=True, paired=True) as writer:
+        best = writer.add("x = 1\n", 3.5)
+        writer.store.db.execute("INSERT INTO conclusions (round, program) VALUES (1, ?)", [best])
+        for program, score in [(1, 1.0), (best, 1.9), (1, 1.0), (best, 2.1)] * 5:
+            writer.store.add_evaluation(
+                program, "confirm", "score", Evaluation("scored", score), None, round=1
+            )
+    summary = evolve.load(tmp_path / "run").summary()
+    assert next(figures.verdict(summary)).startswith("Confirmed speed-up: 2.00× (95% interval 1.")
+    assert figures.gain(summary).value == contrast.as_text(contrast.result(summary), summary) == "2.00×"
 
 
 def test_a_bench_cannot_name_a_campaign_outside_it(tmp_path):
@@ -208,6 +291,8 @@ def test_a_bench_cannot_name_a_campaign_outside_it(tmp_path):
     result = {"kind": "campaigns", "contenders": [{"campaigns": runs}]}
     (tmp_path / "bench/bench.json").write_text(json.dumps(result))
     assert list(evolve.report.site.Site([tmp_path / "bench"]).pages()) == ["bench", "bench/inside"]
+    with served(tmp_path / "bench") as address:  # Nor can its page steer one of its own.
+        assert "be steered" in send(address, {"kind": "hint", "text": "x"}, page="bench/inside")["fault"]
 
 
 def test_a_port_in_use_is_one_sentence():

@@ -21,6 +21,22 @@ class Point(NamedTuple):
     dollars: float
 
 
+class Clock:
+    """Says how long a campaign had run by a given time. The pauses between launches are not counted."""
+
+    def __init__(self, reader: Reader) -> None:
+        launches = reader.launches()
+        self._starts: list[float] = [launch["started"] for launch in launches]
+        self._durations: list[float] = [launch["ended"] - launch["started"] for launch in launches]
+        *self._seconds_before_launch, self.total = accumulate(self._durations, initial=0.0)
+
+    def seconds_at(self, moment: float) -> float:
+        """Return the seconds at this time. A time at which the campaign was stopped counts as that stop."""
+        launch = max(0, bisect_right(self._starts, moment) - 1)
+        seconds = min(moment - self._starts[launch], self._durations[launch])
+        return self._seconds_before_launch[launch] + max(0.0, seconds)
+
+
 @dataclass(frozen=True)
 class Curves:
     """A point for each scored program, in the order in which they were scored."""
@@ -35,19 +51,15 @@ class Curves:
         """Read a campaign's curves from its database."""
         spending = Spending.of(reader)
         first_scorings = history.first_scorings(reader)
-        launches = reader.launches()
-        starts = [launch["started"] for launch in launches]
-        durations = [launch["ended"] - launch["started"] for launch in launches]
-        *seconds_before_launch, total_seconds = accumulate(durations, initial=0.0)
+        clock = Clock(reader)
 
         points = []
         for find in spending.finds:
             attempt, scored_at = first_scorings[find.program]
-            launch = max(0, bisect_right(starts, scored_at) - 1)
-            seconds = seconds_before_launch[launch] + scored_at - starts[launch]
+            seconds = clock.seconds_at(scored_at)
             points.append(Point(find.program, find.score, attempt, seconds, find.dollars))
 
-        ends = {"attempts": reader.current_round(), "seconds": max(total_seconds, points[-1].seconds)}
+        ends = {"attempts": reader.current_round(), "seconds": clock.total}
         if spending.dollars and spending.models_priced:
             ends["dollars"] = spending.dollars
         return cls(points, ends, reader.spec().sign, spending)

@@ -1,7 +1,8 @@
 """Ways to look at a campaign: one HTML file, the same pages served live, and a lineage as a git repository.
 
-`site.py` says which pages there are. `run.py` and `groups.py` build each page from a template, along with the
-data that the scripts in `static/` draw. `packing.py` puts the pages in one file, and `server.py` serves them.
+`site.py` says which pages there are. `run.py`, `whole_run.py` and `groups.py` build each page from a
+template, along with the data that the scripts in `static/` draw. `packing.py` puts the pages in one file.
+`server.py` serves them, and `controls.py` steers a campaign from its live page.
 """
 
 import os
@@ -34,6 +35,7 @@ def write(
 def serve(runs: Runs = (), port: int = PORT, *, human_rate: float | None = None) -> None:
     """Serve the report's pages on this machine, and keep them up to date, until Ctrl-C.
 
+    It prints their address, which holds a secret token.
     If no campaign is given, the pages show all that are in `runs/`.
     """
     _require("plotly", "pygments", "starlette", "uvicorn")

@@ -26,21 +26,24 @@ def funnel(reader: Reader, summary: dict[str, Any]) -> list[tuple[str, int]]:
     return steps
 
 
-def failures(reader: Reader) -> tuple[list[dict[str, Any]], int]:
-    """Return a row for each of the commonest causes of failure, and how many attempts had a rarer cause.
+def failures(reader: Reader) -> list[dict[str, Any]]:
+    """Return a row for each of the commonest causes of failure, and then one for all the rarer causes.
 
-    Errors that differ only in their numbers count as one cause.
+    Errors that differ only in their numbers count as one cause. A row has the ids of all its `attempts`.
     """
     by_cause: dict[tuple[str, str], dict[str, Any]] = {}
     for attempt, outcome, error in history.errors(reader):
         cause = Cause.of(outcome, error)
         _, reason_without_numbers = cause.kind
-        new_row = {"outcome": outcome, "cause": cause.reason, "count": 0, "examples": []}
+        new_row = {"outcome": outcome, "cause": cause.reason, "attempts": []}
         row = by_cause.setdefault((outcome, reason_without_numbers), new_row)
         if row["cause"] != cause.reason:  # The numbers are shown only if every such error has the same.
             row["cause"] = reason_without_numbers
-        row["count"] += 1
-        if row["count"] <= EXAMPLES_PER_CAUSE:
-            row["examples"].append(attempt)
-    rows = sorted(by_cause.values(), key=lambda row: -row["count"])
-    return rows[:MOST_CAUSES], sum(row["count"] for row in rows[MOST_CAUSES:])
+        row["attempts"].append(attempt)
+    rows = sorted(by_cause.values(), key=lambda row: -len(row["attempts"]))
+    if rarer := sorted(attempt for row in rows[MOST_CAUSES:] for attempt in row["attempts"]):
+        rows[MOST_CAUSES:] = [{"outcome": None, "cause": "Rarer causes", "attempts": rarer}]
+    return [
+        row | {"count": len(row["attempts"]), "examples": row["attempts"][:EXAMPLES_PER_CAUSE]}
+        for row in rows
+    ]

@@ -1,7 +1,7 @@
 """The details that a page asks for only when someone chooses to look at them.
 
 Each has a key: "p7" is program 7, "a7" is attempt 7, "w7" is the work of attempt 7's agent, and "t7" is text
-7, which is a piece of a prompt.
+7, which is a piece of a prompt. Only the live page asks for "f7", which is program 7's files for editing.
 """
 
 from functools import cache, lru_cache
@@ -43,7 +43,7 @@ class Details:
 
     def get(self, kind: str, number: int) -> Any:
         """Return the detail whose key is this letter followed by this number."""
-        readers = {"p": self.program, "a": self.attempt, "w": self.work, "t": self.text}
+        readers = {"p": self.program, "a": self.attempt, "w": self.work, "t": self.text, "f": self.files}
         return readers[kind](number)
 
     def program(self, number: int, coloured: bool = True) -> Any:
@@ -58,6 +58,10 @@ class Details:
             files.append([self._scrub.source(name), tokens])
         evaluations = history.first_evaluations(self._reader, number)
         return self._scrub(node._asdict() | {"evaluations": evaluations}) | {"files": files}
+
+    def files(self, number: int) -> Any:
+        """Return a program's names and texts exactly as they are stored, so that a person can edit them."""
+        return list(history.files(self._reader, number).items()) or None
 
     def attempt(self, number: int) -> Any:
         """Return an attempt with its parents, its calls, and how much work its agent left."""
@@ -81,9 +85,9 @@ class Details:
         return self._scrub(history.text(self._reader, number))
 
     def search(self, words: str, most: int) -> Any:
-        """Return how many programs have these words in their source, and the best `most` of them."""
-        count, nodes = history.search_sources(self._reader, words, self._reader.spec().sign, most)
-        return {"count": count, "found": self._scrub([node._asdict() for node in nodes])}
+        """Return how many programs and attempts match these words, and the first `most` of them."""
+        count, found = history.search(self._reader, words, self._reader.spec().sign, most)
+        return {"count": count, "found": self._scrub(found)}
 
 
 def _plain_tokens(text: str) -> list[list[str]]:

@@ -6,18 +6,83 @@ The sentences beside them come from `analysis/wording.py`, so that they are the 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evolve.analysis import wording
+from evolve.analysis import steering_words, wording
 from evolve.analysis.wording import Data
 from evolve.core.surveys import DOES_NOT_WORK
 from evolve.core.text import dollars, duration, number
 
 
 class Tile(NamedTuple):
-    """One box on the page: a heading, a large figure, and a small line under it."""
+    """One box on the page: a heading, a large figure, a small line under it, and what the heading means."""
 
     name: str
     value: str
     detail: str
+    meaning: str = ""
+
+
+_MEANINGS = {"seed": "the starting program", "best": "the winning program"}
+_BUDGET_NAMES = {
+    "attempts": "Attempts",
+    "max_cost": "Money",
+    "max_time": "Time",
+    "max_evaluations": "Evaluations",
+}
+
+
+def state(summary: Data) -> str:
+    """Return "running", "pausing", "paused", "finished" or "dead"."""
+    found = summary["state"]
+    return "pausing" if summary["running"] and found["was_told_to_pause"] else str(found["state"])
+
+
+def budgets(summary: Data) -> Iterator[tuple[str, float, str]]:
+    """Yield each budget's name, the share of it that is used, and those amounts in words."""
+    for name, budget in summary["state"]["budgets"].items():
+        used = budget["used"]
+        limit = budget["limit"]
+        if name == "max_cost":
+            words = f"{dollars(used)} of {dollars(limit)}"
+        elif name == "max_time":
+            words = f"{duration(used)} of {duration(limit)}"
+        else:
+            words = f"{used:,} of {limit:,}"
+        yield _BUDGET_NAMES[name], min(1.0, used / limit) if limit else 1.0, words
+
+
+def verdict(summary: Data) -> Iterator[str]:
+    """Yield the sentences of `show` that give the result, and what their terms mean. They name one gain."""
+    yield from wording.verdict(summary | {"noise": None})
+    if not summary["exact"] and summary["gain"] and summary["best"]["id"] != summary["seed"]["id"]:
+        what = "how many times faster" if summary["speedup"] else "how much better"
+        yield (
+            f"That is {what} the best program did than the seed, in measurements that took no part in "
+            "choosing it. The 95% interval is the range in which the true figure most likely lies."
+        )
+
+
+def method(summary: Data) -> Iterator[str]:
+    """Yield the detail behind a noisy result, which the page shows on demand."""
+    if summary["exact"]:
+        return
+    seed = summary["seed"]
+    best = summary["best"]
+    yield (
+        f"During the search, the seed scored {seed['score']:.4g} and the best program {best['score']:.4g}. "
+        "A winner is partly chosen for its luck, so those scores are not the result."
+    )
+    noise = summary["noise"]
+    if noise and noise["sigma"] is not None:
+        yield (
+            f"One measurement varies by about {noise['sigma']:.3g}. Among {noise['programs']:,} programs, "
+            f"luck alone can make one look better than it is by up to {noise['winners_curse']:.3g}."
+        )
+    holdout = summary["holdout"]
+    if holdout and holdout["gain"] is not None and best["id"] != seed["id"]:
+        yield (
+            "On the holdout, a separate test that the search never saw, the best program's lead over the "
+            f"seed was {holdout['gain']:.4g}. During the search it was {holdout['search_gain']:.4g}."
+        )
 
 
 def tone(summary: Data) -> str:
@@ -62,10 +127,10 @@ def score(summary: Data, which: str) -> Tile:
     if summary["judged"]:
         title += ", judged"
     if program["confirmed"]:
-        detail = f"confirmed; search saw {program['score']:.4g}"
-        return Tile(title, number(program["confirmed"]["mean"], 4), detail)
-    detail = f"program {program['id']}" if summary["exact"] else "the search's own, unconfirmed"
-    return Tile(title, number(program["score"], _digits(summary)), detail)
+        detail = f"mean of {program['confirmed']['n']} fresh measurements"
+        return Tile(title, number(program["confirmed"]["mean"], 4), detail, _MEANINGS[which])
+    detail = f"program {program['id']}" if summary["exact"] else "from the search, so partly luck"
+    return Tile(title, number(program["score"], _digits(summary)), detail, _MEANINGS[which])
 
 
 def gain(summary: Data) -> Tile:
@@ -88,9 +153,9 @@ def gain(summary: Data) -> Tile:
         return Tile(title, "none", "")
     if speedup := summary["speedup"]:
         value = f"{speedup['mean']:.2f}×" if speedup["low"] > 1 else "unconfirmed"
-        return Tile("Speed-up", value, f"95%: {speedup['low']:.2f} to {speedup['high']:.2f}")
+        return Tile("Speed-up", value, f"most likely {speedup['low']:.2f} to {speedup['high']:.2f}")
     value = f"{found['mean']:+.4g}" if found["low"] > 0 else "unconfirmed"
-    return Tile(title, value, f"95%: {found['low']:.4g} to {found['high']:.4g}")
+    return Tile(title, value, f"most likely {found['low']:.4g} to {found['high']:.4g}")
 
 
 def _holdout(summary: Data) -> Tile:
@@ -99,7 +164,9 @@ def _holdout(summary: Data) -> Tile:
     if not value:
         value = "failed" if summary["holdout"]["best"] else "not yet"
     seed_value = number(summary["seed"]["holdout"], _digits(summary))
-    return Tile("Holdout", value, f"seed: {seed_value}" if seed_value else "")
+    return Tile(
+        "Holdout", value, f"seed: {seed_value}" if seed_value else "", "a test that the search never saw"
+    )
 
 
 def _record(record: Data) -> Tile:
@@ -137,10 +204,15 @@ def remarks(summary: Data) -> Iterator[str]:
         yield f"No attempt was scored: {outcomes}. The causes are below."
     if summary["record"]:
         yield " ".join(wording.record(summary))
-    yield from wording.holdout(summary)
+    holdout = summary["holdout"]
+    if holdout and not summary["exact"]:
+        holdout = holdout | {"gain": None}  # A second gain would confuse, so `method` gives it.
+    yield from wording.holdout(summary | {"holdout": holdout})
     for sentence in wording.inheritance(summary):
         yield f"The result is the construction. {sentence}"
     yield from summary["confinement"]
+    if not summary["running"]:
+        yield from steering_words.left_to_do(summary["steering"])
 
 
 def _none_scored(summary: Data) -> bool:

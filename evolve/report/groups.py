@@ -10,11 +10,12 @@ from evolve.analysis.curves import Curves, Point
 from evolve.analysis.summary import summarise
 from evolve.analysis.wording import Data
 from evolve.core.errors import Fault
-from evolve.report import figures
+from evolve.report import contrast, figures
 from evolve.report.rendering import render
 from evolve.report.scrubbing import Scrubber
 from evolve.report.site import Bench, Group
 from evolve.stats import interval
+from evolve.store import Reader
 
 MOST_CURVE_STEPS = 100
 # Two campaigns are repeats of one another if they differ only in these settings.
@@ -27,7 +28,8 @@ class _ComparedCampaign:
 
     name: str
     summary: Data
-    settings: Data  # These leave out the settings in which repeats may differ.
+    settings: Data
+    scorer: str  # Two campaigns' scores compare only if this is the same for both.
     ends: dict[str, float]  # This says how far the campaign went along each axis.
     records: dict[str, list[Point]]  # For each axis, these are the programs that beat all before them.
 
@@ -36,15 +38,22 @@ class _ComparedCampaign:
         with campaign.reading() as reader:
             curves = Curves.of(reader)
             records = {axis: curves.records(axis) for axis in curves.ends}
-            all_settings = reader.launches()[-1]["settings"]
-            settings = {key: value for key, value in all_settings.items() if key not in MAY_DIFFER_IN_REPEATS}
-            return cls(name, summarise(reader), settings, curves.ends, records)
+            settings = reader.launches()[-1]["settings"]
+            return cls(name, summarise(reader), settings, _scorer(reader), curves.ends, records)
 
     def best_at(self, axis: str, x: float) -> float:
         """Return the best score at this place along an axis. Before any other score it is the seed's."""
         records = self.records[axis]
         reached = bisect_right(records, x, key=lambda point: getattr(point, axis))
         return records[max(0, reached - 1)].score
+
+
+def _scorer(reader: Reader) -> str:
+    """Return a text that differs between two campaigns if anything that makes their scores differs."""
+    settings = reader.launches()[-1]["settings"]
+    models = [settings.get(role) for role in ("judge", "confirm_judge", "task_model")]
+    digests = sorted(filter(None, reader.dependencies().values()))
+    return repr([reader.spec().minimize, reader.spec().version, models, digests])
 
 
 def group_view(group: Group) -> Data:
@@ -58,7 +67,7 @@ def group_view(group: Group) -> Data:
                 row: Data = {"text": f"A bench. {member.result()['verdict']}"}
             elif group.compared:
                 campaign = _ComparedCampaign.read(name, member)
-                problem = (wording.title(campaign.summary), wording.score_name(campaign.summary))
+                problem = (wording.title(campaign.summary), campaign.scorer)
                 by_problem.setdefault(problem, []).append(campaign)
                 row = _campaign_row(campaign.summary)
             else:
@@ -69,42 +78,44 @@ def group_view(group: Group) -> Data:
         row["page"] = name  # The link must keep the page's exact name, so this is not scrubbed.
         rows.append(row)
     charts = scrub([_chart(campaigns) for campaigns in by_problem.values()])
+    titles = [title for title, _ in by_problem]
+    for chart, title in zip(charts, titles, strict=True):
+        chart["has_namesake"] = titles.count(title) > 1
     html = render("group.html", rows=rows, charts=charts, compared=group.compared)
     return {"html": html, "data": {"kind": "group", "charts": charts}}
 
 
 def _campaign_row(summary: Data) -> Data:
     """Return what the page's table says about one campaign."""
+    figure = contrast.result(summary)
+    result = ["not checked yet", ""]
+    if figure:
+        is_exact = figure["low"] == figure["high"]
+        spread = "" if is_exact else f"most likely {figure['low']:.4g} to {figure['high']:.4g}"
+        result = [contrast.as_text(figure, summary), spread]
     return {
         "problem": wording.title(summary),
         "attempts": summary["attempts"],
-        "stop": _state(summary),
+        "state": figures.state(summary),
         "tone": figures.tone(summary),
         "judged": bool(summary["judged"]),
-        "cells": [figures.score(summary, "seed"), figures.score(summary, "best"), figures.gain(summary)],
+        "result": result,
         "cost": figures.cost(summary),
     }
 
 
-def _state(summary: Data) -> str:
-    """Return in a word or two whether a campaign is running, or why it stopped."""
-    if summary["running"]:
-        return "running"
-    if summary["stop_reason"] is None:
-        return "killed"
-    return f"ended: {summary['stop_reason']}"
-
-
 def _chart(campaigns: list[_ComparedCampaign]) -> Data:
-    """Return the data that compares campaigns on one problem: their gains, and their progress."""
+    """Return the data that compares campaigns on one problem: their results, and their progress."""
     by_settings: dict[str, list[_ComparedCampaign]] = {}
     for campaign in campaigns:
-        by_settings.setdefault(repr(campaign.settings), []).append(campaign)
-    gains = []
+        shared = {key: value for key, value in campaign.settings.items() if key not in MAY_DIFFER_IN_REPEATS}
+        by_settings.setdefault(repr(shared), []).append(campaign)
+    results = []
     unconfirmed = []
     for campaign in campaigns:
-        if campaign.summary["gain"]:
-            gains.append({"name": campaign.name, **campaign.summary["gain"]})
+        if figure := contrast.result(campaign.summary):
+            text = contrast.as_text(figure, campaign.summary)
+            results.append({"name": campaign.name, "text": text, **figure})
         else:
             unconfirmed.append(campaign.name)
     summary = campaigns[0].summary
@@ -114,8 +125,12 @@ def _chart(campaigns: list[_ComparedCampaign]) -> Data:
         "direction": wording.direction(summary),
         "label": f"best {score_name} so far",
         "lines": [_line(repeats) for repeats in by_settings.values()],
-        "figures": gains,
-        "figure_label": f"gain in {score_name} over the seed; positive is better",
+        "is_noisy": not all(campaign.summary["exact"] for campaign in campaigns),
+        "names": [campaign.name for campaign in campaigns],
+        "verdict": contrast.verdict({campaign.name: campaign.summary for campaign in campaigns}),
+        "differences": contrast.differences({campaign.name: campaign.settings for campaign in campaigns}),
+        "figures": results,
+        "figure_label": "speed-up" if summary["speedup"] else f"{score_name} of the best program",
         "unconfirmed": unconfirmed,
     }
 

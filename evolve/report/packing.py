@@ -20,8 +20,8 @@ from evolve.report.bench import bench_view
 from evolve.report.details import Details
 from evolve.report.groups import group_view
 from evolve.report.rendering import json_bytes, shell
-from evolve.report.run import MOST_DRAWN, RunPage
 from evolve.report.site import Bench, Site
+from evolve.report.whole_run import MOST_DRAWN, WholeRunPage
 from evolve.store import history, keeping
 
 PACK_BYTES = 2**18  # A pack is closed once it holds this much before compression.
@@ -88,7 +88,7 @@ class Packs:
 class _DetailPacker:
     """Adds one campaign's programs, attempts and texts to the packs, as many as its share has room for."""
 
-    def __init__(self, packs: Packs, run: RunPage, campaigns: int, byte_limit: int) -> None:
+    def __init__(self, packs: Packs, run: WholeRunPage, campaigns: int, byte_limit: int) -> None:
         self._packs = packs
         self._run = run
         self._details = Details(run.reader)
@@ -205,7 +205,7 @@ def _pack_pages(site: Site) -> tuple[Packs, str]:
             # Room that earlier campaigns did not use is shared among those that are left.
             byte_share = (MOST_BYTES - packs.compressed_bytes) // campaigns_left
             with page.reading() as reader:
-                run = RunPage(reader, name, marks, site.human_rate)
+                run = WholeRunPage(reader, name, marks, site.human_rate)
                 left_out = _DetailPacker(packs, run, campaigns, packs.compressed_bytes + byte_share).add_all()
                 view = run.view(left_out)
             campaigns_left -= 1

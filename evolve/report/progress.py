@@ -1,15 +1,18 @@
 """The data for the chart of a campaign's scores, and the sentences that go under it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from evolve.analysis.curves import Curves, Point
+from evolve.analysis.curves import Clock, Curves, Point
 from evolve.analysis.horizon import horizon
+from evolve.analysis.steering_words import event_line
 from evolve.analysis.wording import Data
-from evolve.core.records import SEED, Interval, Purpose
+from evolve.core.records import HUMAN, SEED, Interval, Purpose
 from evolve.core.text import dollars
 from evolve.evaluators import noise
-from evolve.store import Reader
+from evolve.store import Reader, history, versions
+from evolve.store.history import Node
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,19 @@ class Chart:
     notes: list[str]
 
 
-def chart(reader: Reader, curves: Curves, summary: Data, most_dots: int, human_rate: float | None) -> Chart:
-    """Return the chart. Its line uses every score, but at most `most_dots` of them are drawn as dots."""
-    stride = math.ceil(len(curves.points) / most_dots)
-    dots = curves.points[::stride]
+def chart(
+    reader: Reader,
+    curves: Curves,
+    summary: Data,
+    nodes: Mapping[int, Node],
+    most_dots: int,
+    human_rate: float | None,
+) -> Chart:
+    """Return the chart. Its line uses every score, but at most `most_dots` of them are drawn as dots.
+
+    Each version of the scorer has a curve of its own, and the page shows one of them at a time.
+    """
+    dots = _even_sample(curves.points, most_dots)
     points = {point.program: point for point in curves.points}
     revalidated = _revalidated_scores(reader)
 
@@ -44,10 +56,59 @@ def chart(reader: Reader, curves: Curves, summary: Data, most_dots: int, human_r
             one_percent = curves.sign * abs(seed_score) / 100
             human_line = {"start": seed_score, "slope": one_percent / human_rate}
 
+    steering = summary["steering"]
+    *replaced, present = steering["scorer_versions"]
+    if replaced:
+        notes.append(
+            "Each scorer has a curve of its own, since their scores do not compare. A program that was "
+            "scored again stands where the search first found it."
+        )
+    clock = Clock(reader)
+    is_steered = replaced or steering["banned_programs"]
+    first_scorings = history.first_scorings(reader) if is_steered else {}
+
+    def points_under(version: int, *, banned: bool) -> list[Point]:
+        """Return one version's first scores. They have no place among the dollars."""
+        found = []
+        for program, score, _, _ in versions.first_scores(reader, version) if is_steered else ():
+            if bool(nodes[program].banned) == banned:
+                attempt, scored_at = first_scorings[program]
+                found.append(Point(program, score, attempt, clock.seconds_at(scored_at), math.nan))
+        return found
+
+    def scores(version: Data, own: Curves) -> Data:
+        banned = points_under(version["id"], banned=True)
+        return {
+            "version": version["id"],
+            "ends": own.ends,
+            "cloud": _as_data(_even_sample(own.points, most_dots)),
+            "records": {axis: _as_data(own.records(axis)) for axis in own.ends},
+            "banned": _as_data(_even_sample(banned, most_dots)),
+            "added": _as_data([point for point in own.points if nodes[point.program].operator == HUMAN]),
+        }
+
+    changes = []
+    earlier = []
+    for version, successor in zip(replaced, [*replaced, present][1:], strict=True):
+        ends = {"attempts": successor["after"], "seconds": clock.seconds_at(successor["started"])}
+        dollars_spent = history.dollars_until(reader, successor["started"])
+        changes.append(ends | {"dollars": dollars_spent, "version": successor["id"]})
+        sign = -1 if version["minimize"] else 1
+        own = replace(curves, points=points_under(version["id"], banned=False), ends=ends, sign=sign)
+        earlier.append(scores(version, own))
+
     data = {
-        "ends": curves.ends,
-        "cloud": [point._asdict() for point in dots],
-        "records": {axis: _records(curves, axis) for axis in curves.ends},
+        **scores(present, curves),
+        "earlier": earlier,
+        "changes": changes,
+        "events": [
+            {
+                "attempts": event["after"],
+                "seconds": clock.seconds_at(event["time"]),
+                "text": event_line(event),
+            }
+            for event in steering["events"]
+        ],
         "revalidated": {
             axis: _revalidated_records(curves, axis, points, revalidated) for axis in curves.ends
         },
@@ -58,8 +119,12 @@ def chart(reader: Reader, curves: Curves, summary: Data, most_dots: int, human_r
     return Chart(data, notes)
 
 
-def _records(curves: Curves, axis: str) -> list[Data]:
-    return [point._asdict() for point in curves.records(axis)]
+def _even_sample(points: Sequence[Point], most: int) -> Sequence[Point]:
+    return points[:: math.ceil(len(points) / most) or 1]
+
+
+def _as_data(points: Sequence[Point]) -> list[Data]:
+    return [point._asdict() for point in points]
 
 
 def _revalidated_records(

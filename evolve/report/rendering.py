@@ -14,18 +14,22 @@ import jinja2
 from evolve.core import text
 
 HERE = Path(__file__).parent
-# The scripts in `static/` are joined in this order, and each may use those before it.
+# The scripts in `static/` are joined in this order, and each may call the functions of any other.
 SCRIPTS = (
     "dom",
     "diff",
+    "morph",
     "source",
     "code",
     "charts",
     "curve",
+    "hybrid",
     "tree",
     "comparison",
     "agent",
     "inspector",
+    "list",
+    "controls",
     "run",
     "main",
 )

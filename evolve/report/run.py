@@ -1,116 +1,83 @@
-"""The page of one campaign."""
+"""The parts of one campaign's page that take the same time at any size. `whole_run.py` adds the others."""
 
 import base64
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
 
 from evolve.analysis import descent, wording
-from evolve.analysis.curves import Curves
 from evolve.analysis.summary import summarise
 from evolve.analysis.wording import Data
 from evolve.core.records import SEED
 from evolve.core.text import clip
-from evolve.report import attrition, figures, progress, tree
+from evolve.report import figures, people
 from evolve.report.rendering import render
 from evolve.report.scrubbing import Scrubber
-from evolve.store import Reader, history
-from evolve.store.history import Node
+from evolve.store import Reader
 
-# The tree draws this many programs, and the progress chart half as many. More would slow the page's opening.
-MOST_DRAWN = 2000
 LARGEST_PICTURE_BYTES = 2**20
 _PICTURE_TYPES = {"plot.png": "image/png", "plot.svg": "image/svg+xml"}  # The first that exists is shown.
 
 
 class RunPage:
-    """What the page of one campaign shows, read from the database at one moment."""
+    """A campaign's result, state and steering, read from the database at one moment."""
 
-    def __init__(
-        self, reader: Reader, name: str, most_drawn: int = MOST_DRAWN, human_rate: float | None = None
-    ) -> None:
+    def __init__(self, reader: Reader, name: str, *, has_controls: bool = False) -> None:
         self.reader = reader
         self.name = name
-        self._most_drawn = most_drawn
-        self._human_rate = human_rate
+        self._has_controls = has_controls
         self._scrub = Scrubber.of(reader)
         self._summary = summarise(reader)
-        self.nodes = history.nodes(reader)
         self.best: int = self._summary["best"]["id"]
         self._steps = descent.steps(reader, self.best)
-        self.failures, self._other_failures = attrition.failures(reader)
-        self.programs_by_interest = self._rank_programs()
-
-    def _rank_programs(self) -> list[int]:
-        """Return every program, the most interesting first.
-
-        The best program comes first, then the seeds, the winner's ancestors and the earlier leaders.
-        """
-        seeds = [node.id for node in self.nodes.values() if node.attempt is None]
-        winners_path = [step["id"] for step in reversed(self._steps)]
-        leaders = reversed(self.reader.leaders())
-        return tree.ranked(self.nodes, [self.best, *seeds, *winners_path, *leaders], self.reader.spec().sign)
 
     def view(self, left_out: Sequence[str] = ()) -> Data:
-        """Return the page's HTML, and the data that its scripts draw.
+        """Return the page's HTML, which has empty places for what the scripts draw, and their data.
 
         `left_out` are sentences that say which details the report's file had no room for.
         """
-        curves = Curves.of(self.reader)
-        chart = progress.chart(self.reader, curves, self._summary, self._most_drawn // 2, self._human_rate)
-        drawn = tree.pruned(self.nodes, self.programs_by_interest, self._most_drawn)
-        return {"html": self._html(chart, drawn, left_out), "data": self._script_data(chart, drawn)}
+        values = self._scrub(self._values() | {"left_out": left_out})
+        html = render("run.html", **values, pictures=list(self._pictures()))
+        return {"html": html, "data": self._script_data()}
 
-    def _html(self, chart: progress.Chart, drawn: list[Node], left_out: Sequence[str]) -> str:
-        """Return the page's text and tables, with empty places for what the scripts draw."""
+    def _values(self) -> Data:
+        """Return the values for the template."""
         summary = self._summary
-        values = {
+        return {
             "name": self.name,
-            "summary": summary | {"path": None},
+            "summary": {"pareto": summary["pareto"], "exact": summary["exact"]},
             "title": wording.title(summary),
             "status": f"{wording.status(summary)} {wording.direction(summary)}",
+            "state": figures.state(summary),
+            "budgets": list(figures.budgets(summary)),
+            "has_controls": self._has_controls,
             "description": self.reader.spec().description,
-            "verdict": list(wording.verdict(summary)),
+            "verdict": list(figures.verdict(summary)),
             "tone": figures.tone(summary),
             "tiles": list(figures.tiles(summary)),
             "remarks": list(figures.remarks(summary)),
+            "method": list(figures.method(summary)),
             "feedback": clip(summary["best"]["feedback"] or "", wording.LONGEST_FEEDBACK),
             "score_name": wording.score_name(summary),
-            "curve_notes": chart.notes,
-            "drawn": len(drawn),
-            "programs": len(self.nodes),
-            "funnel": attrition.funnel(self.reader, summary),
+            "events": people.events(summary),
+            "steering_notes": list(people.notes(summary)),
             "stages": list(wording.stages(summary)),
-            "failures": self.failures,
-            "other_failures": self._other_failures,
             "arms": wording.arm_rows(summary),
             "ledger": wording.ledger_rows(summary),
             "cost": list(wording.cost(summary)),
-            "left_out": left_out,
+            "whole": None,
         }
-        return render("run.html", **self._scrub(values), pictures=list(self._pictures()))
 
-    def _script_data(self, chart: progress.Chart, drawn: list[Node]) -> Data:
-        """Return the data for `static/run.js`. To save room, a node is a list in the order of `columns`."""
-        scrub = self._scrub
-        rows = tree.rows(drawn)
-        recent_files = lru_cache(4)(partial(history.files, self.reader))
-        line_authors = descent.blame(self.best, self.nodes, recent_files)
-        authors = {program for programs in line_authors.values() for program in programs}
+    def _script_data(self) -> Data:
+        """Return the data for `static/run.js`."""
+        steering = self._summary["steering"]
         return {
             "kind": "run",
             "label": wording.score_name(self._summary),
             "exact": self._summary["exact"],
             "sign": self.reader.spec().sign,
             "best": self.best,
-            "steps": scrub(self._steps),
-            "columns": [*Node._fields, "row"],
-            "nodes": [scrub([*node, rows[node.id]]) for node in drawn],
-            "migrations": [move for move in history.migrations(self.reader) if move["program"] in rows],
-            # For each file of the best program, this lists the program that wrote each line.
-            "authors": [[scrub.source(name), programs] for name, programs in line_authors.items()],
-            # These are the nodes of those programs.
-            "writers": [scrub(self.nodes[program]._asdict()) for program in authors],
-            "curve": chart.data,
+            "steps": self._scrub(self._steps),
+            # When this changes, a program's score or its ban may have changed too.
+            "steered": [len(steering["events"]), self.reader.scorer_version, steering["is_rescoring"]],
         }
 
     def _pictures(self) -> Iterator[tuple[str, str | None]]:

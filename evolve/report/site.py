@@ -99,6 +99,10 @@ class Site:
                     pages[f"{name}/{path}"] = campaign
         return pages
 
+    def is_member(self, campaign: Campaign) -> bool:
+        """Return whether a campaign stands on its own. Steering one of a bench's would spoil the bench."""
+        return campaign in (self._given.values() if self._given else _members_in_runs())
+
     def _campaigns_of(self, bench: Bench) -> dict[str, Campaign]:
         """Return a bench's campaigns. A damaged bench is a Fault only if the user asked for it by name."""
         try:

@@ -1,6 +1,7 @@
 """Questions about how a campaign's programs descend from one another, and what became of each attempt."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -99,18 +100,36 @@ def first_evaluations(reader: Reader, program: int) -> list[Row]:
     return evaluations
 
 
-def search_sources(reader: Reader, words: str, sign: int, most: int) -> tuple[int, list[Node]]:
-    """Return how many programs have these words in their source, and the best `most` of those programs.
+def search(reader: Reader, words: str, sign: int, most: int) -> tuple[int, list[Row]]:
+    """Return how many programs and attempts match these words, and the first `most` of them.
 
-    Upper and lower case count as the same.
+    The words may be a number, or be part of a program's source or of its attempt's operator, model, outcome
+    or error. Upper and lower case count as the same. What has that number comes first, then the programs by
+    score, and then the attempts that made no new program. A row's `kind` is "p" or "a".
     """
-    sql = """SELECT id FROM programs WHERE id IN (SELECT program FROM files
-        JOIN texts ON texts.id = files.text WHERE name != ? AND texts.text LIKE ? ESCAPE '^')
-        ORDER BY ? * score DESC, id"""
+    is_described = """operator || ' ' || coalesce(model, '') || ' ' || coalesce(outcome, '') || ' '
+        || coalesce(error, '') LIKE :pattern ESCAPE '^'"""
+    sql = f"""SELECT * FROM (
+            SELECT 'p' AS kind, p.id, operator, outcome, score, banned
+            FROM programs p LEFT JOIN attempts a ON a.id = p.attempt
+            WHERE p.id = :number OR {is_described} OR banned AND :words = 'banned' OR p.id IN (
+                SELECT program FROM files JOIN texts ON texts.id = files.text
+                WHERE name != :inherited AND texts.text LIKE :pattern ESCAPE '^')
+            UNION ALL SELECT 'a', id, operator, outcome, NULL, 0 FROM attempts a WHERE id = :number
+            OR {is_described} AND NOT EXISTS (SELECT 1 FROM programs WHERE id = a.program AND attempt = a.id)
+        ) ORDER BY id IS :number DESC, kind DESC, banned, :sign * score DESC, id"""
     escaped = words.replace("^", "^^").replace("%", "^%").replace("_", "^_")
-    programs = reader.column(sql, INHERITED, f"%{escaped}%", sign)
-    best = [node(reader, program) for program in programs[:most]]
-    return len(programs), [found for found in best if found]
+    values = {
+        "words": words.lower(),
+        "pattern": f"%{escaped}%",
+        "number": int(words) if re.fullmatch("[0-9]{1,18}", words) else None,
+        "inherited": INHERITED,
+        "sign": sign,
+    }
+    cursor = reader.db.execute(sql, values)
+    names = [column[0] for column in cursor.description]
+    rows = cursor.fetchall()
+    return len(rows), [dict(zip(names, row, strict=True)) for row in rows[:most]]
 
 
 # Attempts
@@ -172,11 +191,19 @@ def text(reader: Reader, number: int) -> str | None:
 # The campaign as a whole
 
 
+def dollars_until(reader: Reader, moment: float) -> float:
+    """Return the known cost of the calls and evaluations that had ended by this time, without any study's."""
+    sql = """SELECT (SELECT total(cost_usd) FROM calls WHERE finished <= :moment) + total(cost_usd)
+        FROM evaluations WHERE finished <= :moment AND purpose NOT IN ('revalidate', 'ablate')"""
+    return float(reader.db.execute(sql, {"moment": moment}).fetchone()[0])
+
+
 def change_marker(reader: Reader) -> str:
     """Return a text that is cheap to find, and that changes whenever the database has something new."""
     sql = """SELECT (SELECT total(attempts) FROM attempt_totals), (SELECT max(id) FROM evaluations),
         (SELECT max(rowid) FROM artifacts), (SELECT max(id) FROM leaders), (SELECT count(*) FROM conclusions),
         (SELECT total(calls) FROM call_totals), (SELECT max(id) FROM steering),
+        (SELECT count(*) + count(outcome) FROM ideas),
         id, ended, stop_reason FROM launches ORDER BY id DESC"""
     return repr(reader.db.execute(sql).fetchone())
 

@@ -20,6 +20,7 @@ def serve(
 ) -> None:
     """Serve a live report to a browser on this machine.
 
-    The page keeps up with campaigns that are running. It only reads them, and changes nothing.
+    The page keeps up with campaigns that are running. It has controls to give hints, to add and ban
+    programs, and to pause. Open the address that is printed, which holds a secret token.
     """
     evolve.report.serve(runs or (), port, human_rate=human_rate)

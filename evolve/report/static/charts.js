@@ -7,6 +7,39 @@ const TRANSPARENT = "rgba(0,0,0,0)";
 const AXIS_LABELS = { attempts: "Attempts", seconds: "Time", evaluation: "Evaluation time", dollars: "Dollars" };
 const MINUTE = 60;
 const HOUR = 3600;
+// On such a screen, a drag over a chart scrolls the page instead of zooming.
+const IS_HANDHELD = matchMedia("(max-width: 760px), (pointer: coarse)");
+const NEAR_PIXELS = 300;
+
+// Drawing a chart holds up the page, so one that is out of sight waits here until the reader comes near it.
+const waitingCharts = new Map();
+const nearness = new IntersectionObserver(
+  (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => drawIfWaiting(entry.target)),
+  { rootMargin: `${NEAR_PIXELS}px` },
+);
+
+// Calls `draw` as soon as the chart's holder is in or near the window, which may be at once.
+function whenNear(holder, draw) {
+  waitingCharts.set(holder, draw);
+  const { top, bottom } = holder.getBoundingClientRect();
+  if (holder.checkVisibility() && top < innerHeight + NEAR_PIXELS && bottom > -NEAR_PIXELS) drawIfWaiting(holder);
+  else nearness.observe(holder);
+}
+
+function drawIfWaiting(holder) {
+  const draw = waitingCharts.get(holder);
+  waitingCharts.delete(holder);
+  nearness.unobserve(holder);
+  draw?.();
+}
+
+const drawWaitingCharts = () => [...waitingCharts.keys()].forEach(drawIfWaiting);
+
+function forgetCharts() {
+  waitingCharts.clear();
+  nearness.disconnect();
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
+}
 
 // Returns a colour that style.css names, as it is in the present light or dark theme.
 const themeColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -37,6 +70,7 @@ function axisLayout({ title, ...settings }) {
     title: { text: escapeLabel(title ?? ""), standoff: 8 },
     gridcolor: themeColour("line"),
     zeroline: false,
+    fixedrange: IS_HANDHELD.matches,
     automargin: true,
     exponentformat: "power",
     minexponent: 6,
@@ -55,6 +89,7 @@ function drawChart(holder, traces, { x, y, viewName, onChoose, shapes }) {
     xaxis: axisLayout(x),
     yaxis: axisLayout(y),
     shapes,
+    dragmode: IS_HANDHELD.matches ? false : "zoom",
     uirevision: viewName,
     hovermode: "closest",
     margin: { l: 8, r: 12, t: 28, b: 8 },
@@ -74,6 +109,7 @@ function drawChart(holder, traces, { x, y, viewName, onChoose, shapes }) {
   const config = {
     responsive: true,
     displaylogo: false,
+    displayModeBar: IS_HANDHELD.matches ? false : "hover",
     showTips: false,
     modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
     doubleClick: "reset",

@@ -2,8 +2,10 @@
 
 // Draws the pair of charts that has this index on the page.
 function drawComparison(chart, index) {
-  drawFinalFigures(chart, index);
-  if (chart.lines.length > 0) drawProgressLines(chart, index);
+  const holder = byId(`figures-${index}`);
+  holder.style.height = `${Math.min(600, 110 + 56 * chart.figures.length)}px`;
+  whenNear(holder, () => drawFinalFigures(chart, index));
+  if (chart.lines.length > 0) whenNear(byId(`lines-${index}`), () => drawProgressLines(chart, index));
 }
 
 // Draws a row for each campaign or arm: its mean with its interval, and each repeat's score under that.
@@ -16,7 +18,17 @@ function drawFinalFigures({ figures, lines, figure_label }, index) {
     const scores = figure.scores ?? [];
     return [
       { ...dots, x: scores, y: scores.map(() => row + 0.22), marker: { size: 5, color, opacity: 0.45 } },
-      { ...dots, x: [figure.mean], y: [row], marker: { size: 10, color }, error_x: errorBars([figure], color) },
+      {
+        ...dots,
+        x: [figure.mean],
+        y: [row],
+        mode: "markers+text",
+        text: [figure.text ?? formatNumber(figure.mean, 4)],
+        textposition: "top center",
+        cliponaxis: false,
+        marker: { size: 10, color },
+        error_x: errorBars([figure], color),
+      },
     ];
   });
   const y = {

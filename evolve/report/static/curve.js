@@ -1,9 +1,16 @@
 // The chart of a campaign's scores against attempts, time or dollars. Its data comes from progress.py.
 
-function drawCurve({ curve, label, exact }, axis, showsAllScores, onChoose) {
-  const unitSize = unitOf(axis, curve.ends[axis]).size;
+const LONGEST_EVENT_LABEL = 80;
+// What is measured after the search belongs to the present scorer, so an earlier one's curve has none of it.
+const NOTHING_MEASURED_AFTERWARDS = { revalidated: {}, confirmed: [], known: null, human: null };
+
+// Draws the `scores` that one version of the scorer gave. Those of two versions never share the chart.
+function drawCurve({ curve: present, label, exact }, scores, axis, showsAllScores, onChoose) {
+  const curve = scores === present ? present : { ...scores, ...NOTHING_MEASURED_AFTERWARDS };
+  const unitSize = unitOf(axis, present.ends[axis]).size;
   const end = curve.ends[axis] / unitSize || 1;
   const xOf = (point) => point[axis] / unitSize;
+  const placed = (points) => points.filter((point) => point[axis] != null);
 
   // Repeats the last point at the end of the axis, so that a line runs all the way there.
   function extended(points) {
@@ -31,8 +38,45 @@ function drawCurve({ curve, label, exact }, axis, showsAllScores, onChoose) {
     return { name, x: [0, end], y, mode: "lines", hoverinfo: "name+y", line: { width: 1.5, ...line } };
   }
 
+  // Each command is a tick on the line of the best score.
+  function eventTrace(events) {
+    const bestAt = (event) => (records.findLast((point) => point[axis] <= event[axis]) ?? records[0]).score;
+    const cut = (text) => (text.length > LONGEST_EVENT_LABEL ? `${text.slice(0, LONGEST_EVENT_LABEL)}…` : text);
+    return {
+      name: "steering",
+      x: events.map(xOf),
+      y: events.map(bestAt),
+      text: events.map((event) => escapeLabel(cut(event.text))),
+      hoverinfo: "text",
+      mode: "markers",
+      marker: { size: 16, symbol: "line-ns", line: { width: 2, color: paletteColour(1) } },
+    };
+  }
+
+  function changeMark(change) {
+    const x = xOf(change);
+    const isOnTheRight = change[axis] > present.ends[axis] / 2;
+    return {
+      type: "line",
+      x0: x,
+      x1: x,
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      line: { width: 1, dash: "dash", color: themeColour("faint") },
+      label: {
+        text: `scorer ${change.version} begins`,
+        textposition: "start",
+        textangle: 0,
+        xanchor: isOnTheRight ? "right" : "left",
+        yanchor: "bottom",
+        padding: 4,
+      },
+    };
+  }
+
   const records = curve.records[axis];
-  const revalidated = extended(curve.revalidated[axis]);
+  const revalidated = extended(curve.revalidated[axis] ?? []);
   const revalidatedColour = paletteColour(2);
   const ink = themeColour("ink");
   const traces = [
@@ -53,6 +97,15 @@ function drawCurve({ curve, label, exact }, axis, showsAllScores, onChoose) {
       marker: { size: 9, symbol: "diamond", color: ink },
       error_y: errorBars(curve.confirmed, ink),
     }),
+    scoreTrace("banned", placed(curve.banned), {
+      mode: "markers",
+      marker: { size: 7, symbol: "x", color: themeColour("bad") },
+    }),
+    scoreTrace("added by a person", curve.added, {
+      mode: "markers",
+      marker: { size: 11, symbol: "triangle-up", color: paletteColour(3) },
+    }),
+    eventTrace(placed(present.events).filter((event) => event[axis] <= curve.ends[axis])),
   ];
   if (curve.known != null) {
     const style = { dash: "dash", color: themeColour("warn") };
@@ -64,9 +117,10 @@ function drawCurve({ curve, label, exact }, axis, showsAllScores, onChoose) {
   }
 
   drawChart(byId("curve"), traces, {
-    x: spendingAxis(axis, curve.ends[axis]),
+    x: spendingAxis(axis, present.ends[axis]),
     y: { title: label, range: showsAllScores ? undefined : rangeFromSeedToBest(curve, records, revalidated) },
-    viewName: `${axis} ${showsAllScores}`,
+    shapes: present.changes.map(changeMark),
+    viewName: `${curve.version} ${axis} ${showsAllScores}`,
     onChoose,
   });
 }

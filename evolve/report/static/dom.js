@@ -1,6 +1,9 @@
 // Helpers that build the page's elements and format its numbers.
 // A text only ever becomes a text node, so nothing from a campaign can be taken for markup.
 
+const SEED = 1;
+const HUMAN = "human"; // This is the operator of a program that a person added.
+
 const byId = (id) => document.getElementById(id);
 
 // Returns a new element with these attributes and children.
@@ -21,6 +24,14 @@ function fill(node, ...children) {
 }
 
 const note = (text) => element("p", { class: "note" }, text);
+
+// Scrolls to an element, and gives the focus to it or to a control in it, so that the keyboard follows.
+function jumpTo(place, control = place, block = "nearest") {
+  const target = control ?? place;
+  if (target.tabIndex < 0) target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  place.scrollIntoView({ block: place.offsetHeight > innerHeight - 60 ? "start" : block });
+}
 
 // Returns a link that shows a program or an attempt in the inspector. Its key is like "p7" or "a7".
 const inspectorLink = (key, text) => element("button", { class: "link", "data-show": key }, text);
@@ -52,16 +63,14 @@ function table(headings, rows) {
 // `options` maps each key to its label. The holder remembers the user's choice for the next call.
 function chooseAmong(holder, options, onChange, wanted = holder.dataset.chosen) {
   const chosen = wanted in options ? wanted : Object.keys(options)[0];
-  const buttons = Object.entries(options).map(([key, label]) => {
-    const button = element("button", { "aria-pressed": key === chosen, "data-key": key }, label);
-    button.onclick = () => {
-      holder.dataset.chosen = key;
-      onChange(key);
-    };
-    return button;
-  });
-  const hadFocus = holder.contains(document.activeElement);
-  fill(holder, buttons.length > 1 && buttons);
-  if (hadFocus) holder.querySelector('[aria-pressed="true"]')?.focus();
+  const buttons = Object.entries(options).map(([key, label]) =>
+    element("button", { "aria-pressed": key === chosen, "data-key": key }, label),
+  );
+  morph(holder, buttons.length > 1 && buttons);
+  holder.onclick = ({ target }) => {
+    if (!target.dataset.key) return;
+    holder.dataset.chosen = target.dataset.key;
+    onChange(target.dataset.key);
+  };
   return chosen;
 }

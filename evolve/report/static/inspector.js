@@ -18,19 +18,40 @@ class Inspector {
   showRequests = 0;
   tabRequests = 0;
 
-  constructor(page, { label, sign, exact }) {
-    this.page = page;
-    this.label = label;
-    this.sign = sign;
-    this.exact = exact;
+  constructor(run) {
+    this.run = run;
+    this.page = run.page;
+    this.heading = element("h2", {});
+    this.buttons = element("span", { class: "buttons" });
+    this.factLine = element("p", { class: "facts" });
     this.tabs = element("span", { class: "choice", id: "tabs" });
     this.tabContent = element("div", { id: "panel" });
     this.compareInput = element("input", { id: "against", type: "number", min: 1, placeholder: "parent" });
     this.compareInput.oninput = () => {
+      run.remember(this.compareInput.value);
       this.tabs.dataset.chosen = "diff";
       this.showTab("diff");
     };
     this.compareField = element("label", { class: "note" }, "Compare with program ", this.compareInput);
+    this.copyButton = element("button", { class: "action", id: "copy-link", "aria-live": "polite" });
+    this.copyButton.onclick = () => this.copyLink();
+    const head = element("div", { class: "head" }, this.heading, this.compareField, this.copyButton, this.buttons);
+    fill(byId("inspector"), head, this.factLine, this.tabs, this.tabContent);
+  }
+
+  get label() {
+    return this.run.data.label;
+  }
+
+  // This is true if the attempt that is shown is still in flight, so that there is more to come.
+  get isUnfinished() {
+    return Boolean(this.attempt) && !this.attempt.outcome;
+  }
+
+  async copyLink() {
+    this.run.remember(this.compareInput.value);
+    await navigator.clipboard.writeText(location.href);
+    this.copyButton.textContent = IS_LIVE ? "Copied, with the secret token" : "Copied";
   }
 
   // Returns a program ("p"), an attempt ("a"), its agent's work ("w") or a text ("t"), or null if there is none.
@@ -51,36 +72,53 @@ class Inspector {
     return { program, attempt, parent };
   }
 
-  // Shows the program or attempt with this key. It returns the `programId` that is now shown, if any,
-  // or says that the request `isOutdated` because a later one came in the meantime.
-  async show(key) {
+  // Shows the program or attempt with this key, compared with the program `against` or, if that is empty, with
+  // its parent. It returns false if a later request came in the meantime.
+  async show(key, against) {
     this.showRequests += 1;
     const request = this.showRequests;
     const loaded = await this.load(key);
-    if (request !== this.showRequests) return { isOutdated: true };
-    if (!loaded) {
-      fill(byId("inspector"), note(NOT_FOUND));
-      return {};
-    }
-    const { program, attempt, parent } = loaded;
-    this.program = program;
-    this.attempt = attempt;
-    this.parent = parent;
+    if (request !== this.showRequests) return false;
+    const isNew = key !== this.key;
+    this.key = key;
+    this.program = loaded?.program;
+    this.attempt = loaded?.attempt;
+    this.parent = loaded?.parent;
+    if (isNew || against != null) this.compareInput.value = against ?? "";
+    if (isNew) this.copyButton.textContent = "Copy link";
+    this.compareField.hidden = !this.program;
+    this.copyButton.hidden = !loaded;
 
     const isProgram = key.startsWith("p");
-    const head = element("div", { class: "head" }, this.title(isProgram), program && this.compareField);
-    const facts = this.facts(isProgram).map((fact, index) => [index > 0 && " · ", fact]);
-    fill(byId("inspector"), head, element("p", { class: "facts" }, facts), this.tabs, this.tabContent);
-    await this.showTab(attempt?.error ? "error" : this.tabs.dataset.chosen);
-    return { programId: program?.id };
+    const facts = loaded ? this.facts(isProgram) : [NOT_FOUND];
+    morph(this.heading, loaded && this.title(isProgram));
+    morph(this.factLine, facts.map((fact, index) => [index > 0 && " · ", fact]));
+    morph(this.buttons, this.steeringButtons());
+    let tab = isNew && this.attempt?.error ? "error" : this.tabs.dataset.chosen;
+    if (!isNew) tab = this.tab;
+    await this.showTab(against ? "diff" : tab);
+    return true;
   }
 
   title(isProgram) {
     const { program, attempt } = this;
     const name = isProgram ? `Program ${program.id} ` : `Attempt ${attempt.id} `;
     const outcome = attempt ? (attempt.outcome ?? "in flight") : (program.outcome ?? "seed");
-    const tag = element("span", { class: `tag ${OUTCOME_CLASSES[outcome] ?? "doubtful"}` }, outcome);
-    return element("h2", {}, name, tag);
+    const tag = (text, tone) => element("span", { class: `tag ${tone}` }, text);
+    return [
+      name,
+      tag(outcome, OUTCOME_CLASSES[outcome] ?? "doubtful"),
+      program?.operator === HUMAN && [" ", tag("added by a person", "plain")],
+      Boolean(program?.banned) && [" ", tag("banned", "doubtful")],
+    ];
+  }
+
+  // Returns the buttons that open the live page's forms for this program.
+  steeringButtons() {
+    const { program } = this;
+    if (!this.run.controls || !program || program.banned) return [];
+    const button = (form, text) => element("button", { class: "action", "data-begin": form, "data-program": program.id }, text);
+    return [button("add", "Edit…"), program.id !== SEED && button("ban", "Ban…")];
   }
 
   // Returns the short facts that go in the line under the title.
@@ -105,11 +143,12 @@ class Inspector {
   // Returns the program's score, and how that differs from its parent's, as far as they are known.
   scoreFacts() {
     const { program, parent } = this;
-    if (program?.score == null) return [];
-    const caveat = this.exact ? "" : ", as the search saw it";
+    const { exact, sign } = this.run.data;
+    if (program?.score == null) return program?.outcome === "scored" ? ["the present scorer has not scored it"] : [];
+    const caveat = exact ? "" : " during the search, which is partly luck";
     const facts = [`${this.label} ${formatNumber(program.score, 10)}${caveat}`];
     if (parent?.score != null && parent.score !== program.score) {
-      const gain = this.sign * (program.score - parent.score);
+      const gain = sign * (program.score - parent.score);
       const text = `${formatNumber(Math.abs(gain), 4)} ${gain > 0 ? "better" : "worse"} than its parent`;
       facts.push(element("span", { class: gain > 0 ? "up" : "down" }, text));
     }
@@ -151,10 +190,15 @@ class Inspector {
     const labels = {};
     for (const name of Object.keys(makers)) labels[name] = name[0].toUpperCase() + name.slice(1);
     const tab = chooseAmong(this.tabs, labels, (name) => this.showTab(name), wanted);
+    this.tab = tab;
     this.tabRequests += 1;
     const request = this.tabRequests;
     const content = await makers[tab]?.();
-    if (request === this.tabRequests) fill(this.tabContent, content);
+    if (request !== this.tabRequests) return;
+    // If this tab is merely brought up to date, the reader keeps their place in it.
+    const shown = `${this.key} ${tab}`;
+    (shown === this.shown ? morph : fill)(this.tabContent, content);
+    this.shown = shown;
   }
 
   // Returns the diff from the program whose number the user typed, or else from the parent.

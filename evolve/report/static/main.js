@@ -1,9 +1,12 @@
 // Opening the page that the address names, and keeping a live page up to date.
+//
+// A campaign's live page has two views, which are asked for separately. Its "page" is quick at any size, so the
+// result is always fresh. Its "whole" adds the parts that cover every attempt, which are marked data-whole.
 
-const SHORTEST_PAUSE_MS = 1000; // This is the least time between two questions to the server.
-// The pause is also this many times as long as the last refresh took. So a large campaign is asked about
-// less often, and watching it takes little from the search.
-const PAUSE_PER_REFRESH = 3;
+const SHORTEST_PAUSE_MS = { page: 400, whole: 1500 }; // This is the least time between two questions.
+// The pause is also this many times as long as the server worked on the last view. So a large campaign is
+// asked about less often, and watching it takes little from the search.
+const PAUSE_PER_WORK = 3;
 
 let currentPage = null;
 
@@ -13,63 +16,98 @@ function showTrouble(message) {
   byId("trouble").hidden = !message;
 }
 
+// Returns the nodes of a page's HTML. It is safe, since our templates escape every text.
+function parsed(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
+}
+
+function updateParts(content, selector) {
+  for (const part of content.querySelectorAll(selector)) morphNode(byId(part.id), part);
+}
+
 class Page {
-  stamp = ""; // This tells the server which version of the page we have.
+  stamps = { page: "", whole: "" }; // These tell the server which version of each view we have.
   data = null;
   runView = null;
-  liveHtml = new Map(); // This holds the latest HTML of each part that is marked data-live, by its id.
 
-  constructor(address) {
+  // `follows` says whether the user came here from another page of the report.
+  constructor(address, follows) {
     this.name = address.get("page") ?? "";
-    this.chosenKey = address.get("show");
+    this.follows = follows;
   }
 
-  // Shows the page. If it is live, this goes on refreshing it until the user goes to another.
-  async watch() {
+  // Shows a view. If the page is live, this goes on refreshing it until the user goes to another.
+  async watch(key) {
     while (currentPage === this) {
-      const started = performance.now();
-      if (!document.hidden || !this.data) await this.refresh().catch((error) => showTrouble(error.message));
+      let view = null;
+      if (!document.hidden || !this.stamps[key]) {
+        view = await this.refresh(key).catch((error) => showTrouble(error.message));
+      }
       if (!IS_LIVE) return;
-      const pause = Math.max(SHORTEST_PAUSE_MS, PAUSE_PER_REFRESH * (performance.now() - started));
+      const pause = Math.max(SHORTEST_PAUSE_MS[key], PAUSE_PER_WORK * 1000 * (view?.seconds ?? 0));
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
   }
 
-  async refresh() {
-    const view = await source.get(this.name, "page", { since: this.stamp });
-    if (currentPage !== this) return;
+  // Asks for a view, shows it, and returns it. It is null if nothing has changed.
+  async refresh(key) {
+    const view = await source.get(this.name, key, { since: this.stamps[key] });
+    if (currentPage !== this) return null;
     if (!view && !this.data) throw new Error("There is no such page here.");
     showTrouble("");
-    if (!view) return; // Nothing has changed.
-
-    this.showHtml(view.html);
-    this.stamp = view.stamp;
-    this.data = view.data;
-    if (this.data.kind === "run") {
-      this.runView ??= new RunView(this.name, this.data, this.chosenKey);
-      await this.runView.update(this.data);
-    } else {
-      this.drawCharts();
-    }
-    document.body.dataset.ready ??= performance.now(); // This records when the page was first drawn.
+    if (!view) return null;
+    this.stamps[key] = view.stamp;
+    if (key === "page") await this.showPage(view);
+    else await this.showWhole(view);
+    return view;
   }
 
-  // Puts the page's HTML in the document. It is safe, since our templates escape every text.
-  // After the first time, only the live parts that changed are replaced, unless there is a new chart.
-  showHtml(html) {
-    const template = document.createElement("template");
-    template.innerHTML = html;
-    const content = template.content;
-    const liveParts = [...content.querySelectorAll("[data-live]")];
-    const changedParts = liveParts.filter((part) => part.outerHTML !== this.liveHtml.get(part.id));
-    this.liveHtml = new Map(liveParts.map((part) => [part.id, part.outerHTML]));
-
-    const hasNewChart = [...content.querySelectorAll(".chart")].some((chart) => !byId(chart.id));
-    if (this.data && !hasNewChart) {
-      for (const part of changedParts) byId(part.id).replaceWith(part);
+  async showPage(view) {
+    const isFirst = !this.data;
+    this.showHtml(parsed(view.html));
+    this.data = view.data;
+    if (isFirst && this.follows) jumpTo(document.querySelector("h1"));
+    if (this.data.kind !== "run") {
+      this.drawCharts();
+      this.markReady();
       return;
     }
-    for (const chart of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
+    this.runView ??= new RunView(this.name);
+    await this.runView.update(this.data);
+    if (!isFirst || currentPage !== this) return;
+    if (IS_LIVE) {
+      await this.runView.open(presentAddress());
+      this.watch("whole");
+    } else {
+      // The charts come first, because they move the inspector down.
+      await this.runView.updateWhole(this.data);
+      if (currentPage === this) await this.runView.open(presentAddress());
+      this.markReady();
+    }
+  }
+
+  async showWhole(view) {
+    updateParts(parsed(view.html), "[data-whole]");
+    await this.runView.updateWhole(view.data);
+    this.markReady();
+  }
+
+  // Records when the page was first drawn.
+  markReady() {
+    if (currentPage === this) document.body.dataset.ready ??= performance.now();
+  }
+
+  // Puts the page's nodes in the document. After the first time, only the parts that are marked data-live are
+  // brought up to date, unless a chart has come or gone.
+  showHtml(content) {
+    const chartIds = (root) => [...root.querySelectorAll(".chart")].map((chart) => chart.id).join();
+    if (this.data && chartIds(content) === chartIds(document)) {
+      updateParts(content, "[data-live]");
+      return;
+    }
+    forgetCharts();
     byId("page").replaceChildren(content);
     document.querySelector(".live").hidden = !IS_LIVE;
     document.title = `${document.querySelector("h1").textContent} · evolve`;
@@ -81,27 +119,43 @@ class Page {
   }
 }
 
-// Leaves the current page, and opens the one that the address names after its #.
+const presentAddress = () => new URLSearchParams(location.hash.slice(1));
+
+// Shows what the address names after its #, which may be on the present page or on another.
 function navigate() {
+  const address = presentAddress();
+  if (currentPage?.runView && currentPage.name === (address.get("page") ?? "")) {
+    currentPage.runView.open(address);
+    return;
+  }
   if (currentPage) {
     if (currentPage.runView) currentPage.runView.isClosed = true;
     scrollTo({ top: 0, behavior: "instant" });
   }
   delete document.body.dataset.ready;
-  currentPage = new Page(new URLSearchParams(location.hash.slice(1)));
-  currentPage.watch();
+  currentPage = new Page(address, currentPage !== null);
+  currentPage.watch("page");
 }
 
-// An element with data-show opens that key in the inspector. One with data-go scrolls to that section.
+// Does what the data attributes of a clicked button ask for. Any other click closes the menu.
 function onClick({ target }) {
-  const clicked = target.closest("[data-show], [data-go]");
-  if (!clicked) return;
-  if (clicked.dataset.show) currentPage.runView?.choose(clicked.dataset.show);
-  if (clicked.dataset.go) byId(clicked.dataset.go).scrollIntoView();
+  const menu = byId("menu");
+  if (menu) menu.ariaExpanded = target === menu && menu.ariaExpanded !== "true";
+  const button = target.closest("button");
+  const { show, go, failure, command, begin, program } = button?.dataset ?? {};
+  const run = currentPage.runView;
+  if (go) jumpTo(byId(go), byId(go), "start");
+  if (show) run?.choose(show);
+  if (failure) run?.listFailure(Number(failure));
+  if (command) run?.controls.press(button);
+  if (begin) run?.controls.begin(begin, Number(program));
 }
 
 addEventListener("hashchange", navigate);
 addEventListener("click", onClick);
 addEventListener("unhandledrejection", (event) => showTrouble(event.reason.message));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => currentPage.drawCharts());
+addEventListener("beforeprint", drawWaitingCharts);
+for (const query of [matchMedia("(prefers-color-scheme: dark)"), IS_HANDHELD]) {
+  query.addEventListener("change", () => currentPage.drawCharts());
+}
 navigate();

@@ -1,71 +1,84 @@
-// The parts of one campaign's page that scripts draw. Their data comes from run.py.
-
-const SEED = 1;
-const MOST_STEPS_LISTED = 500;
-const TYPING_PAUSE_MS = 250; // A search begins once the user has not typed for this long.
-const KEY_LETTERS = { "#": "p", "@": "a" }; // In the search box, #12 is program 12 and @12 is attempt 12.
+// The parts of one campaign's page that scripts draw. Their data comes from run.py and whole_run.py.
 
 class RunView {
   isClosed = false; // This becomes true when the user goes to another page.
-  hasInspected = false;
+  data = null; // This is the data of the result.
+  whole = null; // This is the data of the charts. On a live page it comes later, and less often.
   tree = null;
+  chosenKey = null; // This names the program or attempt that the user chose, if any.
+  inspectedKey = null;
 
-  // `chosenKey` names the program or attempt that the page's address asks for, if any.
-  constructor(page, data, chosenKey) {
+  constructor(page) {
     this.page = page;
-    this.chosenKey = chosenKey;
-    this.inspector = new Inspector(page, data);
-    byId("search").oninput = () => {
-      clearTimeout(this.searchTimer);
-      this.searchTimer = setTimeout(() => this.showList(), TYPING_PAUSE_MS);
-    };
+    this.inspector = new Inspector(this);
+    this.list = new ProgramList(this);
+    this.controls = byId("controls") && new Controls(this);
   }
 
-  // Takes in the campaign's latest data, and redraws what that changes.
+  // Takes in the campaign's latest result, and redraws what that changes.
   async update(data) {
-    const bestChanged = data.best !== this.data?.best;
-    const stepsChanged = JSON.stringify(data.steps) !== JSON.stringify(this.data?.steps);
-    const toNode = (values) => Object.fromEntries(data.columns.map((name, index) => [name, values[index]]));
-    this.data = { ...data, nodes: data.nodes.map(toNode) };
-    this.tree = null; // The tree is about to be drawn again, so there is no need to move its ring.
-
+    const earlier = this.data;
+    const differs = (name) => JSON.stringify(data[name]) !== JSON.stringify(earlier?.[name]);
+    this.data = data;
     const updates = [];
-    if (bestChanged) updates.push(this.showWinner());
-    if (stepsChanged && !byId("search").value) updates.push(this.showList());
-    // The inspector follows the best program until the user chooses another.
-    const showsUsersChoice = this.chosenKey && this.hasInspected;
-    if (bestChanged && !showsUsersChoice) updates.push(this.inspect(this.chosenKey ?? `p${data.best}`));
+    if (differs("best")) updates.push(this.showWinner());
+    if (differs("steps") && this.list.showsWinnersPath) updates.push(this.list.show());
+    if (earlier) {
+      // The inspector follows the best program until the user chooses another, or works in it.
+      const follows = !this.chosenKey && !isInUse(byId("inspector"));
+      const key = follows ? `p${data.best}` : this.inspectedKey;
+      if (key !== this.inspectedKey || differs("steered") || this.inspector.isUnfinished) updates.push(this.inspect(key));
+    }
     await Promise.all(updates);
+  }
 
+  // Takes in the data of the parts that cover every attempt.
+  async updateWhole(data) {
+    const bestChanged = data.best !== this.whole?.best;
+    const toNode = (values) => Object.fromEntries(data.columns.map((name, index) => [name, values[index]]));
+    this.whole = { ...data, nodes: data.nodes.map(toNode) };
+    const winner = bestChanged && (await source.get(this.page, `p${data.best}`));
     // Let the browser paint the words first, since the charts take longer.
     await new Promise((resolve) => setTimeout(resolve));
-    if (!this.isClosed) this.drawCharts();
+    if (this.isClosed) return;
+    if (winner) morph(byId("authors"), authorsView(winner, data));
+    byId("hybrid").hidden = !data.hybrid;
+    this.drawCharts();
   }
 
   drawCharts() {
-    this.drawCurve();
-    this.drawTree();
+    if (!this.whole) return;
+    this.tree = null; // The tree is to be drawn again, so there is no need to move its ring.
+    byId("tree").style.height = `${Math.min(420, 170 + 10 * this.whole.nodes.length)}px`;
+    whenNear(byId("curve"), () => this.drawCurve());
+    whenNear(byId("tree"), () => this.drawTree());
+    if (this.whole.hybrid) whenNear(byId("hybrid-chart"), () => drawHybrid(this.whole.hybrid));
   }
 
   drawCurve() {
     const redraw = () => this.drawCurve();
-    const axis = chooseAmong(byId("curve-axis"), axisOptions(Object.keys(this.data.curve.ends)), redraw);
+    const { curve } = this.whole;
+    const versions = [curve, ...curve.earlier.toReversed()];
+    const versionOptions = Object.fromEntries(versions.map(({ version }) => [`v${version}`, `Scorer ${version}`]));
+    const version = chooseAmong(byId("curve-version"), versionOptions, redraw);
+    const scores = versions.find((one) => `v${one.version}` === version);
+    const axis = chooseAmong(byId("curve-axis"), axisOptions(Object.keys(scores.ends)), redraw);
     const range = chooseAmong(byId("curve-range"), { near: "Seed to best", all: "All scores" }, redraw);
-    drawCurve(this.data, axis, range === "all", (key) => this.choose(key));
+    drawCurve(this.whole, scores, axis, range === "all", (key) => this.choose(key));
   }
 
   drawTree() {
     const redraw = () => this.drawTree();
     const colourOptions = { island: "Island", operator: "Operator" };
-    const models = new Set(column(this.data.nodes, "model").filter(Boolean));
+    const models = new Set(column(this.whole.nodes, "model").filter(Boolean));
     if (models.size > 1) colourOptions.model = "Model";
     const shape = chooseAmong(byId("tree-shape"), { descent: "Tree", score: "By score" }, redraw);
     const colourBy = chooseAmong(byId("tree-colour"), colourOptions, redraw);
-    this.tree = new TreeChart(this.data, shape, colourBy);
-    this.tree.draw(this.inspectedProgram, (key) => this.choose(key));
+    this.tree = new TreeChart(this.whole, shape, colourBy);
+    this.tree.draw(this.inspector.program?.id, (key) => this.choose(key));
   }
 
-  // Shows the diff from the seed to the best program, and who wrote each of the best program's lines.
+  // Shows the diff from the seed to the best program.
   async showWinner() {
     const data = this.data;
     const [seed, winner] = await Promise.all([SEED, data.best].map((id) => source.get(this.page, `p${id}`)));
@@ -73,94 +86,61 @@ class RunView {
     if (data.best === SEED) {
       fill(byId("winning-diff"), note("The best program is still the seed."));
       fill(byId("winning-size"));
-    } else {
-      const { added, removed, view } = diffView(seed, winner);
-      fill(byId("winning-diff"), view);
-      fill(
-        byId("winning-size"),
-        element("span", { class: "up" }, `+${added} `),
-        element("span", { class: "down" }, `−${removed}`),
-        ` lines, in ${counted(data.steps.length - 1, "step")}`,
-      );
+      return;
     }
-    fill(byId("authors"), authorsView(winner, data));
+    const { added, removed, view } = diffView(seed, winner);
+    morph(byId("winning-diff"), view);
+    morph(
+      byId("winning-size"),
+      element("span", { class: "up" }, `+${added} `),
+      element("span", { class: "down" }, `−${removed}`),
+      ` lines, in ${counted(data.steps.length - 1, "step")}`,
+    );
   }
 
-  // Fills the list beside the inspector with the winner's path, or with what the search box finds.
-  async showList() {
-    const words = byId("search").value.trim();
-    const numbered = /^([#@])(\d+)$/.exec(words);
-    if (numbered) {
-      const [, symbol, number] = numbered;
-      await this.choose(KEY_LETTERS[symbol] + Number(number), { scrolls: false });
-    } else if (words) {
-      await this.listSearchResults(words);
-    } else {
-      this.listWinnersPath();
-    }
+  // Lists all the attempts of the failure that has one attempt of this number.
+  async listFailure(attempt) {
+    await this.list.begin(this.whole.failures.find((failure) => failure.attempts.includes(attempt)));
+    jumpTo(byId("browser"), byId("list").firstChild);
   }
 
-  listWinnersPath() {
-    const { steps } = this.data;
-    let title = `The winner's path: ${counted(steps.length - 1, "step")}`;
-    if (steps.length > MOST_STEPS_LISTED) title += `; here are the last ${MOST_STEPS_LISTED}`;
-    this.fillList(title, steps.slice(-MOST_STEPS_LISTED));
+  // Shows what the page's address names: a program or an attempt, and the program to compare it with.
+  async open(address) {
+    this.chosenKey = address.get("show");
+    await this.inspect(this.chosenKey ?? `p${this.data.best}`, address.get("against") ?? "");
+    if (this.chosenKey && !this.isClosed) jumpTo(byId("inspector"));
   }
 
-  async listSearchResults(words) {
-    byId("list-title").textContent = "Searching…";
-    const { count, found } = await source.search(this.page, words, this.data.sign);
-    const isOutdated = this.isClosed || words !== byId("search").value.trim();
-    if (isOutdated) return;
-    let title = `Found in ${counted(count, "program")}`;
-    if (count > found.length) title += `; here are the best ${found.length}`;
-    this.fillList(title, found);
-  }
-
-  fillList(title, programs) {
-    byId("list-title").textContent = title;
-    fill(byId("list"), programs.map(listEntry));
-    this.highlightInList();
-  }
-
-  // Inspects what the user chose, and puts its key in the page's address, so that a link can lead to it.
-  async choose(key, { scrolls = true } = {}) {
+  // Inspects what the user chose, as a new entry in the browser's history, so that Back undoes it.
+  async choose(key, { jumps = true } = {}) {
+    const isNew = key !== this.chosenKey;
     this.chosenKey = key;
-    const address = new URLSearchParams();
-    if (this.page) address.set("page", this.page);
-    address.set("show", key);
-    history.replaceState(null, "", `#${address}`);
-    await this.inspect(key);
-    if (scrolls) byId("inspector").scrollIntoView({ block: "nearest" });
+    history[isNew ? "pushState" : "replaceState"](null, "", this.addressOf(key));
+    await this.inspect(key, "");
+    if (jumps && !this.isClosed) jumpTo(byId("inspector"));
   }
 
-  // Shows a program or an attempt in the inspector, and marks the program in the tree and in the list.
-  async inspect(key) {
-    this.hasInspected = true;
-    const { isOutdated, programId } = await this.inspector.show(key);
-    if (isOutdated || this.isClosed) return;
-    this.inspectedProgram = programId;
+  // Puts what the inspector shows into the page's address.
+  remember(against) {
+    this.chosenKey = this.inspectedKey;
+    history.replaceState(null, "", this.addressOf(this.chosenKey, against));
+  }
+
+  addressOf(key, against) {
+    const parts = Object.entries({ page: this.page, show: key, against }).filter(([, value]) => value);
+    return `#${new URLSearchParams(parts)}`;
+  }
+
+  // Shows a program or an attempt in the inspector, and marks it in the tree and in the list.
+  // Without `against`, any comparison stays as it is.
+  async inspect(key, against) {
+    this.inspectedKey = key;
+    const isShown = await this.inspector.show(key, against);
+    if (!isShown || this.isClosed) return;
+    const programId = this.inspector.program?.id;
     this.tree?.moveRing(programId);
-    this.highlightInList();
+    this.list.highlight([key, `p${programId}`]);
   }
-
-  highlightInList() {
-    for (const button of byId("list").children) {
-      button.setAttribute("aria-current", button.dataset.show === `p${this.inspectedProgram}`);
-    }
-  }
-}
-
-// Returns the button that stands for one program in the list.
-function listEntry({ id, operator, score, outcome, gain }) {
-  return element(
-    "button",
-    { "data-show": `p${id}` },
-    element("b", {}, id),
-    element("span", { class: "note" }, operator ?? "seed"),
-    element("span", { class: "number" }, formatNumber(score) || outcome),
-    element("span", { class: `number ${gain > 0 ? "up" : "down"}` }, gain ? formatSigned(gain, 2) : ""),
-  );
 }
 
 // Returns the best program's listing, with the attempt that wrote each line in its margin.

@@ -5,7 +5,6 @@
 const EARLY_PACKS = new Set([...document.querySelectorAll('[id^="pack-"]')].map((pack) => pack.id));
 const WHOLE_FILE_READ = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 const IS_LIVE = EARLY_PACKS.size === 0;
-const MOST_SEARCH_RESULTS = 100;
 
 // Returns a pack's items as a map. The file holds them as JSON, compressed and in base64.
 async function unpack(name) {
@@ -39,39 +38,63 @@ class FileSource {
     return pack.get(key);
   }
 
-  // Returns how many of the file's programs have these words in their source, and the best of them.
-  async search(page, words, sign) {
+  // Returns how many of the file's programs and attempts match these words, and the first `most` of them.
+  // It follows the rules of `search` in evolve/store/history.py.
+  async search(page, words, sign, most) {
     const wanted = words.toLowerCase();
-    const keys = Object.keys(await this.packNumbers(page));
+    const number = /^\d+$/.test(words) ? Number(words) : null;
+    const isDescribed = ({ operator, model, outcome, error }) =>
+      [operator, model, outcome, error].join(" ").toLowerCase().includes(wanted);
     const found = [];
-    for (const key of keys.filter((key) => /^p\d/.test(key))) {
-      const program = await this.get(page, key);
-      program.searchText ??= program.files.map(([, tokens]) => textOf(tokens)).join("\n").toLowerCase();
-      if (program.searchText.includes(wanted)) found.push(program);
+    for (const key of Object.keys(await this.packNumbers(page)).filter((key) => /^[pa]\d/.test(key))) {
+      const item = await this.get(page, key);
+      const kind = key[0];
+      let matches;
+      if (kind === "p") {
+        item.searchText ??= item.files.map(([, tokens]) => textOf(tokens)).join("\n").toLowerCase();
+        const attempt = (await this.get(page, `a${item.attempt}`)) ?? item;
+        matches = item.searchText.includes(wanted) || isDescribed(attempt) || (item.banned && wanted === "banned");
+      } else {
+        matches = isDescribed(item) && (await this.get(page, `p${item.program}`))?.attempt !== item.id;
+      }
+      const { id, operator, outcome, score, banned = 0 } = item;
+      if (matches || id === number) found.push({ kind, id, operator, outcome, score, banned });
     }
+    const rank = ({ kind, id, score, banned }) => [id !== number, kind === "a", banned, score == null, -sign * (score ?? 0), id];
     found.sort((first, second) => {
-      const unscoredLast = (first.score == null) - (second.score == null);
-      const bestFirst = sign * (second.score - first.score);
-      const oldestFirst = first.id - second.id;
-      return unscoredLast || bestFirst || oldestFirst;
+      const theirs = rank(second);
+      return rank(first).map((value, index) => value - theirs[index]).find(Boolean) ?? 0;
     });
-    return { count: found.length, found: found.slice(0, MOST_SEARCH_RESULTS) };
+    return { count: found.length, found: found.slice(0, most) };
   }
 }
 
-// The data of a live report, which `evolve serve` gives.
+// The data of a live report, which `evolve serve` gives to those who have the token in the page's address.
 class ServerSource {
-  async get(page, key, parameters = {}) {
-    const query = new URLSearchParams({ page, key, ...parameters });
-    const response = await fetch(`item?${query}`).catch(() => null);
+  token = new URLSearchParams(location.search).get("token");
+
+  async ask(path, parameters, options) {
+    const query = new URLSearchParams({ ...parameters, token: this.token });
+    const response = await fetch(`${path}?${query}`, options).catch(() => null);
+    if (response?.status === 403) throw new Error(await response.text());
     if (!response?.ok) throw new Error("The server does not answer. Is `evolve serve` still running?");
     const value = await response.json();
     if (value?.fault) throw new Error(value.fault);
     return value;
   }
 
-  search(page, words) {
-    return this.get(page, "search", { words });
+  get(page, key, parameters = {}) {
+    return this.ask("item", { page, key, ...parameters });
+  }
+
+  search(page, words, sign, most) {
+    return this.get(page, "search", { words, most });
+  }
+
+  // Sends a command, and returns the sentence that says what became of it.
+  async send(page, command) {
+    const { said } = await this.ask("command", { page }, { method: "POST", body: JSON.stringify(command) });
+    return said;
   }
 }
 

@@ -33,9 +33,7 @@ class TreeChart {
     const y = this.isByScore
       ? { title: this.data.label, range: rangeAround(column(this.winnersPath, "score")) }
       : { visible: false, range: [-1 - count / 25, 1.04 * count] };
-    const holder = byId("tree");
-    holder.style.height = `${Math.min(420, 170 + 10 * count)}px`;
-    drawChart(holder, this.traces(), { x, y, viewName: this.shape, onChoose, shapes: [this.ring(inspected)] });
+    drawChart(byId("tree"), this.traces(), { x, y, viewName: this.shape, onChoose, shapes: [this.ring(inspected)] });
   }
 
   // Moves the ring to another program, or hides it if that is not in the tree.
@@ -75,7 +73,9 @@ class TreeChart {
     const mist = themeColour("mist");
     const size = this.dotSize();
     const seeds = this.nodes.filter((node) => !node.attempt);
-    const unscored = this.nodes.filter((node) => node.attempt && node.score == null);
+    const unscored = this.nodes.filter((node) => node.attempt && node.score == null && !node.banned);
+    const banned = this.nodes.filter((node) => node.banned);
+    const added = this.nodes.filter((node) => node.operator === HUMAN);
     const migrated = this.nodes.filter((node) => this.migrationTexts.has(node.id));
     const best = this.nodesById.get(this.data.best);
     const colouredDots = this.colourGroups().map(([name, nodes], index) =>
@@ -87,6 +87,8 @@ class TreeChart {
       this.dots("no score", unscored, { size: size - 1, symbol: "x-thin", line: { width: 1, color: mist } }),
       this.edges("winner's path", this.winnersPath, "parent", { width: 2.5, color: ink }),
       ...colouredDots,
+      this.dots("banned", banned, { size, symbol: "x", color: themeColour("bad") }),
+      this.dots("added by a person", added, { size: size + 9, symbol: "triangle-up-open", color: paletteColour(3) }),
       this.dots("migrated", migrated, { size: size + 7, symbol: "diamond-open", color: ink }),
       this.dots("seed", seeds, { size: 11, symbol: "square", color: ink }),
       this.dots("best", [best], { size: 17, symbol: "star", color: "#f5b80b", line: { width: 1, color: ink } }),
@@ -103,7 +105,7 @@ class TreeChart {
   colourGroups() {
     const groups = new Map();
     for (const node of this.nodes) {
-      if (!node.attempt || node.score == null) continue;
+      if (!node.attempt || node.score == null || node.banned) continue;
       const name = this.colourBy === "island" ? `island ${node.island}` : (node[this.colourBy] ?? "no model");
       if (!groups.has(name)) groups.set(name, []);
       groups.get(name).push(node);
@@ -148,6 +150,6 @@ class TreeChart {
       ? `attempt ${node.attempt}, ${shortLabel(node.operator)}, island ${node.island}`
       : "seed";
     const migrations = this.migrationTexts.get(node.id) ?? "";
-    return `<b>program ${node.id}</b><br>${result}<br>${origin}${migrations}`;
+    return `<b>program ${node.id}</b>${node.banned ? ", banned" : ""}<br>${result}<br>${origin}${migrations}`;
   }
 }
