@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -27,7 +28,8 @@ class CacheFolder:
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for file in sorted(files - self._seeds_files):
-                archive.write(file, file.relative_to(self._folder))
+                with suppress(FileNotFoundError):  # A compiler's helper may still be tidying up.
+                    archive.write(file, file.relative_to(self._folder))
         return packed.getvalue()
 
     def _unpack(self, packed: bytes) -> None:
