@@ -211,6 +211,10 @@ class TestTheFile:
         expect(report.locator("#makers b")).to_have_text(
             ["a person", "diff, with scripted", "tune, with scripted"]
         )
+        expect(report.locator("#makers td:nth-child(4)")).to_have_text(
+            ["3", "2", "0"]
+        )  # as in the hybrid curve
+        expect(report.locator("#makers code")).to_have_text("x = 5")
         expect(report.locator("#makers .reasons").nth(1)).to_contain_text(f"Cache the sums. {SPELT}")
 
     def test_search_finds_numbers_operators_and_outcomes_and_a_failure_lists_its_attempts(self, report):
@@ -399,7 +403,11 @@ def test_the_controls_steer_a_real_campaign(browser, runs, tmp_path):
                 steer_while_it_runs(page, model, run)
                 assert isinstance(ending.exception(), evolve.Interrupted)
                 add_a_program(page, run)
-                visit(page, "steered")
+                page.goto(f"{address}#page=steered&show=p2")
+                expect(page.locator("#makers")).to_contain_text("Sort the items first.")
+                page.wait_for_selector("body[data-ready]")
+                expect(page.locator("#inspector h2")).to_have_text("Program 2 scored")
+                expect(page.locator("#panel")).to_be_in_viewport()
                 expect(page.locator("#state")).to_have_text("finished")
                 check_searches(page)
         finally:

@@ -17,6 +17,10 @@ from report import background, grow, launched, opened, stored
 
 SMALL = 100
 TARGET_SECONDS = 2
+WAIT_FOR_TILE = """async (words) => {
+  const tiles = document.querySelector(".tiles");
+  while (!tiles.textContent.includes(words)) await new Promise(requestAnimationFrame);
+}"""
 
 
 def store_a_best(run: Path) -> int:
@@ -28,7 +32,7 @@ def seconds_until_shown(page, run: Path) -> float:
     best = store_a_best(run)
     started = time.perf_counter()
     # Playwright's own waits look less and less often, which would add to the time.
-    page.wait_for_function(f"document.querySelector('.tiles').textContent.includes('program {best}')")
+    page.evaluate(WAIT_FOR_TILE, f"program {best}")
     return time.perf_counter() - started
 
 

@@ -4,8 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+from evolve.analysis import hybrid
+from evolve.analysis.curves import Curves
 from evolve.analysis.wording import Data
 from evolve.core.records import HUMAN, SEED, CallPurpose
+from evolve.edits.blocks import lines_of
 from evolve.store import Reader, history, ideas
 from evolve.store.history import Node
 
@@ -47,22 +50,34 @@ def stored(reader: Reader) -> list[Data]:
     return sorted(rows, key=lambda row: (row["gain"] is None, -(row["gain"] or 0.0)))
 
 
-def by_operator(reader: Reader, summary: Data, nodes: Mapping[int, Node]) -> list[Data]:
+def by_operator(reader: Reader, summary: Data, curves: Curves, nodes: Mapping[int, Node]) -> list[Data]:
     """Return a row for each operator and model, with how far it raised the best score, and by which ideas."""
-    sign = reader.spec().sign
+    # The rises are those of the hybrid curve, so that the two agree.
+    counted = reader.leaders() if reader.spec().noisy else nodes
+    scores = {
+        point.program: nodes[point.program].score for point in curves.points if point.program in counted
+    }
+    seed_score = nodes[SEED].score or 0.0
+    gains = (
+        (program, curves.sign * (score - seed_score))
+        for program, score in scores.items()
+        if score is not None
+    )
     rises: dict[tuple[str | None, str | None], list[tuple[float, Node]]] = defaultdict(list)
-    best = nodes[SEED].score or 0.0
-    for program in reader.leaders():
-        node = nodes[program]
-        if node.score is not None and sign * (node.score - best) > 0:
-            rises[node.operator, node.model].append((sign * (node.score - best), node))
-            best = node.score
+    for step in hybrid.steps(gains, {}):
+        node = nodes[step.program]
+        rises[node.operator, node.model].append((step.rise, node))
 
     rows = []
     for arm in summary["arms"]:
         own = sorted(rises[arm["operator"], arm["model"]], key=lambda pair: -pair[0])
         largest = [
-            {"program": node.id, "rise": rise, "reason": _reason(reader, node)}
+            {
+                "program": node.id,
+                "rise": rise,
+                "reason": _reason(reader, node),
+                "line": _first_new_line(reader, node),
+            }
             for rise, node in own[:MOST_RISES]
         ]
         row = {
@@ -80,6 +95,17 @@ def _maker(operator: str, model: str | None) -> str:
     if operator == HUMAN:
         return "a person"
     return f"{operator}, with {model}" if model else operator
+
+
+def _first_new_line(reader: Reader, node: Node) -> str:
+    """Return the first line of a program that its parent lacks, which stands in for a missing reason."""
+    old_lines = {
+        line for text in history.files(reader, node.parent or SEED).values() for line in lines_of(text)
+    }
+    lines = (line for text in history.files(reader, node.id).values() for line in lines_of(text))
+    return next((line.strip() for line in lines if line.strip() and line not in old_lines), "")[
+        :LONGEST_REASON
+    ]
 
 
 def _reason(reader: Reader, node: Node) -> str:

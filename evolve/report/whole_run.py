@@ -27,6 +27,7 @@ class WholeRunPage(RunPage):
         self._drawn = tree.pruned(self.nodes, self.programs_by_interest, most_drawn)
         curves = Curves.of(reader)
         self._chart = progress.chart(reader, curves, self._summary, self.nodes, most_drawn // 2, human_rate)
+        self._makers = ideas.by_operator(reader, self._summary, curves, self.nodes)
         self._hybrid = people.hybrid_curve(reader, curves)
 
     def _rank_programs(self) -> list[int]:
@@ -49,7 +50,7 @@ class WholeRunPage(RunPage):
             "funnel": attrition.funnel(self.reader, self._summary),
             "failures": [failure | {"attempts": None} for failure in self.failures],
             "ideas": ideas.stored(self.reader),
-            "makers": ideas.by_operator(self.reader, self._summary, self.nodes),
+            "makers": self._makers,
             "hybrid": self._hybrid and people.hybrid_table(self._hybrid, self._summary),
         }
         return super()._values() | {"whole": whole}

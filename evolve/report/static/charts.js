@@ -21,8 +21,7 @@ const nearness = new IntersectionObserver(
 // Calls `draw` as soon as the chart's holder is in or near the window, which may be at once.
 function whenNear(holder, draw) {
   waitingCharts.set(holder, draw);
-  const { top, bottom } = holder.getBoundingClientRect();
-  if (holder.checkVisibility() && top < innerHeight + NEAR_PIXELS && bottom > -NEAR_PIXELS) drawIfWaiting(holder);
+  if (isInSight(holder, NEAR_PIXELS)) drawIfWaiting(holder);
   else nearness.observe(holder);
 }
 

@@ -25,12 +25,18 @@ function fill(node, ...children) {
 
 const note = (text) => element("p", { class: "note" }, text);
 
+// Returns whether any of an element is in the window, or within `margin` pixels of it.
+function isInSight(node, margin = 0) {
+  const { top, bottom } = node.getBoundingClientRect();
+  return node.checkVisibility() && top < innerHeight + margin && bottom > -margin;
+}
+
 // Scrolls to an element, and gives the focus to it or to a control in it, so that the keyboard follows.
-function jumpTo(place, control = place, block = "nearest") {
+function jumpTo(place, control = place, block = "nearest", behavior = "auto") {
   const target = control ?? place;
   if (target.tabIndex < 0) target.tabIndex = -1;
   target.focus({ preventScroll: true });
-  place.scrollIntoView({ block: place.offsetHeight > innerHeight - 60 ? "start" : block });
+  place.scrollIntoView({ block: place.offsetHeight > innerHeight - 60 ? "start" : block, behavior });
 }
 
 // Returns a link that shows a program or an attempt in the inspector. Its key is like "p7" or "a7".

@@ -59,7 +59,8 @@ class Page {
     showTrouble("");
     if (!view) return null;
     this.stamps[key] = view.stamp;
-    if (key === "page") await this.showPage(view);
+    // The next question about the result does not wait for the programs that this one still has to fetch.
+    if (key === "page") this.showPage(view);
     else await this.showWhole(view);
     return view;
   }
@@ -89,8 +90,13 @@ class Page {
   }
 
   async showWhole(view) {
+    // The first of these views makes the page much longer, which must not push a linked program out of sight.
+    const inspector = byId("inspector");
+    const isFirst = !this.runView.whole;
+    const holdsInspector = isFirst && document.activeElement === inspector && isInSight(inspector);
     updateParts(parsed(view.html), "[data-whole]");
     await this.runView.updateWhole(view.data);
+    if (holdsInspector && currentPage === this) jumpTo(inspector, null, "nearest", "instant");
     this.markReady();
   }
 

@@ -82,7 +82,7 @@ class RunView {
   async showWinner() {
     const data = this.data;
     const [seed, winner] = await Promise.all([SEED, data.best].map((id) => source.get(this.page, `p${id}`)));
-    if (this.isClosed) return;
+    if (this.isClosed || data.best !== this.data.best) return;
     if (data.best === SEED) {
       fill(byId("winning-diff"), note("The best program is still the seed."));
       fill(byId("winning-size"));
@@ -108,7 +108,8 @@ class RunView {
   async open(address) {
     this.chosenKey = address.get("show");
     await this.inspect(this.chosenKey ?? `p${this.data.best}`, address.get("against") ?? "");
-    if (this.chosenKey && !this.isClosed) jumpTo(byId("inspector"));
+    // A smooth scroll would miss its place, since the parts above may still be growing.
+    if (this.chosenKey && !this.isClosed) jumpTo(byId("inspector"), null, "nearest", "instant");
   }
 
   // Inspects what the user chose, as a new entry in the browser's history, so that Back undoes it.
