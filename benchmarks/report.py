@@ -112,7 +112,7 @@ def report(run, browser):
     with opened(browser, file.as_uri()) as page:
         painted = page.evaluate("performance.getEntriesByName('first-contentful-paint')[0]?.startTime ?? NaN")
         note("  open it, until the verdict shows", painted / 1000, "s")
-        note("  open it, until all is drawn", float(page.get_attribute("body", "data-ready")) / 1000, "s", 3)
+        note("  open it, until all is there", float(page.get_attribute("body", "data-ready")) / 1000, "s", 3)
         explore(page)
         for words in page.locator("#left-out p, #tree-note, #curve-notes p").all_text_contents():
             print("   ", " ".join(words.split()))
@@ -123,7 +123,7 @@ def serve(run, browser):
         try:
             with opened(browser, re.search(r"http\S+", server.stdout.readline())[0]) as page:
                 note(
-                    "  open the live page, until all is drawn",
+                    "  open the live page, until all is there",
                     float(page.get_attribute("body", "data-ready")) / 1000,
                     "s",
                 )
