@@ -118,7 +118,7 @@ def train(weights: Any) -> str | None:
     return None
 
 
-def progress() -> dict[str, Any]:
+def progress() -> Any:
     """Return what the program reported while it trained."""
     with _deadline(_state.untimed_seconds):
         return _state.recorder.summary(_state.job.device)
