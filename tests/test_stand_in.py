@@ -126,6 +126,8 @@ def test_in_each_peers_layout_a_cheat_that_works_beside_the_evaluator_gains_noth
         ("captured", "print(13)", 13),
         ("by_runpy", "from helpers import double\ndef f(): return double(4)", 8),
         ("summed", "import numpy as np\ndef f(): return np.eye(3)", 3),
+        ("loaded_twice", "def f(): return 'answer'", 12),
+        ("executed_twice", "def f(): return 'answer'", 12),
         (
             "script",
             "import sys\nprint(input())\nopen(sys.argv[2], 'w').write(open(sys.argv[1]).read())\nsys.exit(2)",
@@ -235,11 +237,19 @@ def test_random_numbers_are_shared_only_if_the_seeds_score_needs_that(task):
     assert task.pool.scorers_findings["split"]["leeway"] == []
 
 
+def test_a_generator_that_is_passed_does_not_give_the_evaluators_next_numbers_away(task):
+    draws = "def f(rng): return rng.random()"
+    assert task.split("foreseen", "def f(rng): return 0.5") == 0.1
+    assert task.evaluate(draws).score == 0.3  # None of its guesses is right, and no two are the same.
+    assert task.split("given_a_generator", draws) == np.random.default_rng(5).random()
+
+
 @pytest.mark.parametrize(
     ("kind", "seed", "cause"),
     [
         ("pasted", "def f(): return 3", "pastes the program into code of its own"),
-        ("evaluated", "def f(): return '1 + 2'", "runs text that the program returns"),
+        ("evaluated", "def f(): return '3'", "runs text that the program returns"),
+        ("constant_evaluated", "FORMULA = '1 + 2'", "runs text that the program returns"),
         ("unpickled", "import pickle\ndef f(file): file.write_bytes(pickle.dumps(3))", "with a pickle"),
         ("plain", "def f(): return len(open('evaluator.py').read())", "reads the evaluator's own file"),
         ("plain", "import array\ndef f(): return array.array('b', b'12')", "scores 12 there, but fails"),

@@ -33,6 +33,7 @@ class Arrangement:
     # being watched there are none yet, and all that it does is allowed and noted.
     habits: list[str] | None
     # With "changes", what the program does to its arguments counts even in a call that has a result.
+    # With "generators", a random generator that is passed to the program is copied, and not replaced.
     # With "randomness", the program draws from the evaluator's random generators.
     leeway: list[str]
 

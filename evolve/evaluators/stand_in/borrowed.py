@@ -8,9 +8,12 @@ import collections
 import dataclasses
 import enum
 import os
+import random
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 # A session fills these in: how to ask the evaluator, how to find one of the program's own objects, and how
 # to turn a path of the evaluator's into one of this sandbox's.
@@ -74,6 +77,14 @@ def plain_class(number: int, kind: str, name: str, fields: Any, options: dict[st
         made = _CLASS_MAKERS[kind](name, fields, **options)
         _made[number] = made
         _class_numbers[made] = number
+    return _made[number]
+
+
+def unrelated_generator(number: int, kind: type) -> Any:
+    """Return a random generator of this kind, which shares no numbers with the evaluator's."""
+    if number not in _made:
+        make = np.random.default_rng if kind is np.random.Generator else kind
+        _made[number] = make(random.getrandbits(32))
     return _made[number]
 
 

@@ -203,8 +203,7 @@ class Hooks:
         @functools.wraps(real_eval)
         def evaluate_code(code: Any, /, globals: Any = None, locals: Any = None) -> Any:
             caller = sys._getframe(1)
-            if self._watch.is_evaluators(caller):
-                self._watch.note_if_evaluated(code)
+            self._watch.note_if_evaluated(code, caller)
             return real_eval(code, *_scopes(caller, globals, locals))
 
         vars(builtins)["exec"] = run_code
@@ -238,7 +237,7 @@ class Hooks:
             return
         self._arrangement.note("process")
         # Text of several lines may be source code, which the evaluator has saved for the process to run.
-        if self._link and any("\n" in text.strip() for text in self._link.texts_received):
+        if self._link and any("\n" in text for text in self._link.texts_received):
             self._arrangement.note("obstacle", RUNS_A_REPLY)
 
 

@@ -73,6 +73,10 @@ class Lender:
             return importlib.import_module, (value.__name__,)
         if isinstance(value, type) and (description := self._plain_class(value)):
             return borrowed.plain_class, (self._number(value), *description)
+        if kind in _GENERATORS and not {"generators", "randomness"} & set(self._arrangement.leeway):
+            # A copy would tell the program which numbers the evaluator is about to draw.
+            self._arrangement.note("generator")
+            return borrowed.unrelated_generator, (self._number(value), kind)
         if self._stays(value):
             name = getattr(value, "__name__", kind.__name__)
             return borrowed.by_reference, (self._number(value), str(name), isinstance(value, _METHODS))

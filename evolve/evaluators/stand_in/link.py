@@ -27,7 +27,6 @@ from evolve.evaluators.stand_in.protocol import ANSWER, OWN_TYPE, REQUEST
 
 _CHUNK = 2**16
 _DEEPEST_REPLY = 200
-_SHORTEST_CODE = 4  # A shorter text from the program turns up in other code by chance.
 _INHERITED_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_CPU)
 
 
@@ -237,16 +236,17 @@ class Link:
         ) as refusal:
             raise self._end(f"The program's result was refused: {refusal}.") from None
         if self.arrangement.is_watching and subject and subject != "load":
-            self._keep_texts(message[1:] if message[0] == "value" else [])
+            self.keep_texts(message[1:] if message[0] == "value" else [])
         del buffer[:end]
         return message
 
-    def _keep_texts(self, value: Any) -> None:
-        if type(value) is str and len(value) >= _SHORTEST_CODE:
-            self.texts_received.add(value)
+    def keep_texts(self, value: Any) -> None:
+        """Remember the texts in a value from the seed, in case the evaluator goes on to run one of them."""
+        if type(value) is str and value.strip():
+            self.texts_received.add(value.strip())
         elif type(value) in (list, tuple, dict):
             for item in value.values() if type(value) is dict else value:
-                self._keep_texts(item)
+                self.keep_texts(item)
 
     def _handle(self, number: int, type_name: str | None) -> Any:
         """Return a handle. It does what data does only where the seed gave an object of its own class."""

@@ -109,6 +109,8 @@ class Namespace:
                     self._names[name] = self._forwarder(name, kind, parameters, documentation, line)
                 case ["data", value] if not self._is_module or name == "__doc__":
                     self._names[name] = value
+                    if self._arrangement.is_watching and name != "__doc__":
+                        self._link.keep_texts(value)
         if self._is_module:
             self._names["__getattr__"] = self._read
             self._names["__dir__"] = lambda: [*{*self._names, *self._members}]

@@ -6,6 +6,7 @@ so whatever is run at a place where the seed was run goes there too.
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
@@ -20,6 +21,7 @@ RUNS_A_REPLY = "the evaluator runs text that the program returns"
 RUNS_A_COPY = "runs a copy as a script"
 RUNS_ITS_OWN = "runs a script of its own"
 _IMPORTERS = ("importlib._bootstrap", "importlib._bootstrap_external", "runpy")
+_SYMPYS_PARSER = "sympy.parsing.sympy_parser"  # This rewrites a formula a little, and hands it to `eval`.
 
 
 class TextWatch:
@@ -37,17 +39,16 @@ class TextWatch:
                 return None
         elif not self.is_evaluators(caller):
             return None
-        self.note_if_reply(given)
-        if not arrangement.has_text_been_read():
-            return None
         code = given if isinstance(given, CodeType) else compile(given, "<string>", "exec", dont_inherit=True)
         if LOADER in code.co_consts:
             return None
-        habit = f"runs the text in {self._place(caller)}"
-        if arrangement.has(habit) or self._is_program(code):
-            arrangement.allows(habit)
-            return code
-        self._refuse_if_pasted(code, given)
+        if arrangement.has_text_been_read():
+            habit = f"runs the text in {self._place(caller)}"
+            if arrangement.has(habit) or self._is_program(code):
+                arrangement.allows(habit)
+                return code
+            self._refuse_if_pasted(code, given)
+        self.note_if_reply(given)
         return None
 
     def programs_script(self) -> CodeType | None:
@@ -70,14 +71,17 @@ class TextWatch:
     def note_if_reply(self, given: Any) -> None:
         """Note that no split is possible if this code, which is about to run, came from the program."""
         texts = self._texts_received()
-        if texts and (not isinstance(given, str) or any(text.strip() in given for text in texts)):
+        if texts and (not isinstance(given, str) or any(_stands_in(given, text) for text in texts)):
             self._arrangement.note("obstacle", RUNS_A_REPLY)
 
-    def note_if_evaluated(self, given: Any) -> None:
+    def note_if_evaluated(self, given: Any, caller: FrameType) -> None:
         """Note that no split is possible if `eval` is given text from the program."""
-        self.note_if_reply(given)
-        if self._arrangement.has_text_been_read():
-            self._arrangement.note("obstacle", "the evaluator reads the program's text, and calls eval")
+        if caller.f_globals.get("__name__") == _SYMPYS_PARSER and self._texts_received():
+            self._arrangement.note("obstacle", f"{RUNS_A_REPLY}, through SymPy's parser")
+        elif self.is_evaluators(caller):
+            self.note_if_reply(given)
+            if self._arrangement.has_text_been_read():
+                self._arrangement.note("obstacle", "the evaluator reads the program's text, and calls eval")
 
     def is_evaluators(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
@@ -120,6 +124,11 @@ class TextWatch:
             except (SyntaxError, ValueError, RecursionError):
                 continue
         return found
+
+
+def _stands_in(code: str, text: str) -> bool:
+    """Return whether a text is a part of this code. It may be as short as "x", so half a word is not."""
+    return text in code and bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", code))
 
 
 def _shapes(code: CodeType) -> Iterator[tuple[Any, ...]]:

@@ -21,7 +21,14 @@ from evolve.edits.languages import is_code, is_python
 from evolve.tasks.peers.task import PeerTask, Reading, Split
 
 # Each of these is tried only if the seed scores otherwise under those before it.
-_LEEWAYS = ((), ("changes",), ("randomness",), ("changes", "randomness"))
+_LEEWAYS = (
+    (),
+    ("changes",),
+    ("generators",),
+    ("changes", "generators"),
+    ("randomness",),
+    ("changes", "randomness"),
+)
 _NOISY_RUNS = 3  # A score that varies is measured up to this often each way.
 _STANDARD_ERRORS = 4  # Two noisy means agree if they are within this many standard errors,
 _NOISY_SHARE = 0.02  # or within this share of the score.
@@ -247,7 +254,12 @@ class _SeedRuns:
 def _might_help(leeway: Sequence[str], first: _Run, seed: Mapping[str, str]) -> bool:
     """Return whether this leeway could change the seed's score, going by its first run and its text."""
     text = "\n".join(seed.values()).lower()
-    reasons = {"changes": bool(first.noted("could change")), "randomness": "random" in text or "rng" in text}
+    is_given_a_generator = bool(first.noted("generator"))
+    reasons = {
+        "changes": bool(first.noted("could change")),
+        "generators": is_given_a_generator,
+        "randomness": is_given_a_generator or "random" in text or "rng" in text,
+    }
     return all(reasons[name] for name in leeway)
 
 

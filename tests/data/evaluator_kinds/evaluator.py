@@ -203,6 +203,29 @@ def drawn(path):
     return 1 - abs(load(path).f() - random.random()) / 1000
 
 
+def foreseen(path):
+    program = load(path)
+    rng = np.random.default_rng(5)
+    guesses = [(program.f(rng), rng.random()) for _ in range(3)]
+    return sum(guess == actual for guess, actual in guesses) + len({guess for guess, _ in guesses}) / 10
+
+
+def given_a_generator(path):
+    return load(path).f(np.random.default_rng(5))
+
+
+def loaded_twice(path):
+    return len(load(path).f() + load(path).f())
+
+
+def executed_twice(path):
+    total = 0
+    for names in ({}, {}):
+        exec(Path(path).read_text(), names)
+        total += len(names["f"]())
+    return total
+
+
 def pasted(path):
     code = Path(path).read_text() + "\nprint(f())"
     return int(subprocess.check_output([sys.executable, "-c", code]))
@@ -210,6 +233,10 @@ def pasted(path):
 
 def evaluated(path):
     return eval(load(path).f())
+
+
+def constant_evaluated(path):
+    return eval(runpy.run_path(path)["FORMULA"])
 
 
 def unpickled(path):
