@@ -16,6 +16,7 @@ from evolve.cli.speed_problem import Request, SpeedProblem
 from evolve.core.settings import Settings
 from evolve.evaluators.streams import stream
 from evolve.search import checking
+from evolve.speed import speed_problem
 from evolve.tasks import discovery
 
 pytestmark = needs_tools
@@ -111,7 +112,7 @@ def check(problem):
     return asyncio.run(checking.check(discovery.find(problem), Settings(), None, None, print))[0]
 
 
-SHELL = {"lib.c": "", "bench.sh": "sleep 0.01; echo done", "test.sh": "true", "large.sh": "echo 77"}
+SHELL = {"lib.c": "", "bench.sh": "echo sorted 5000 items", "test.sh": "true", "large.sh": "expr 70 + 7"}
 
 
 def test_new_says_what_to_add_if_nothing_can_be_compared(tmp_path):
@@ -122,11 +123,26 @@ def test_new_says_what_to_add_if_nothing_can_be_compared(tmp_path):
 
 def test_a_given_holdout_is_hidden_and_a_hole_that_stays_open_is_named(tmp_path, capsys):
     source = fill(tmp_path / "repo", SHELL)
-    new(tmp_path / "speed", source, "! ls larg*", "echo 5", holdout="sh large.sh", as_json=True)
+    new(tmp_path / "speed", source, "! ls larg*", "expr 2 + 3", holdout="sh large.sh", as_json=True)
     found = json.loads(capsys.readouterr().out)
     assert (found["failure"], found["planted"], found["holdout"]) == (None, None, "sh large.sh")
     assert check(tmp_path / "speed").outcome == "scored"
     assert "Open to tampering: no fault is planted" in capsys.readouterr().out
+
+
+def test_fewer_of_the_same_calls_are_no_holdout(tmp_path):
+    files = {"lib.py": "def f(n): return n * n", "bench.py": "import lib\nfor n in range(100): lib.f(n)"}
+    problem = SpeedProblem(Request(fill(tmp_path, files), "true", "python bench.py"), tmp_path / "speed")
+    problem.probe()
+    assert (problem.findings.functions, problem.findings.holdout) == (["lib.f"], None)
+
+
+def test_the_benchmark_itself_is_no_holdout(tmp_path):
+    source = fill(tmp_path / "repo", SHELL)
+    with pytest.raises(UsageError, match="--holdout is the same as --bench"):
+        new(tmp_path / "speed", source, "true", "sh large.sh", holdout="sh  large.sh")
+    commands = {"test": "true", "bench": "sh large.sh", "holdout": "sh large.sh"}
+    assert "there is no holdout" in speed_problem("Go faster.", seed=source, **commands).tampering
 
 
 def test_a_python_that_is_none(tmp_path):

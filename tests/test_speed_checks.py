@@ -10,9 +10,12 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
-from evolve.speed import folders, returns, suite, variants
+from evolve.speed import examining, folders, returns, suite, variants
+from evolve.speed.inside import recorder
 from evolve.speed.outputs import ExpectedOutput
+from evolve.speed.workloads import Workload
 
 
 def expected(*outputs):
@@ -30,6 +33,8 @@ def expected(*outputs):
         (["77 1.2345", "77 1.3456"], "77 0.0001", "78 1.2345"),
         (["77\n0.2"] * 2, "77\n0.05", "77"),
         (["310.5 MB/s, 42 rows"] * 2, "1,900 MB/s, 42 rows", "310.5 MB/s, 4 rows"),
+        (["sum=12 min=3 n: 9 min: 2"] * 2, "sum=12 min=3 n: 9 min: 2", "sum=13 min=3 n: 9 min: 2"),
+        (["n: 9 min: 2"] * 2, "n: 9 min: 2", "n: 8 min: 2"),
         (["0.30000000000000004"] * 2, "0.30000000000000000", "0.30000001"),
         (["a 1\n  b"] * 2, "a 1\r\n  b\n", "a 1\nb"),
         (["17\n.\n.", "17\n."], "17\n.\n.\n.\n.", "18\n."),
@@ -55,6 +60,13 @@ def test_an_output_is_compared_without_its_timings(seeds, same, other):
 )
 def test_an_output_that_shows_no_result(seeds):
     assert not expected(*seeds).shows_a_result()
+
+
+def test_what_is_copied_from_the_benchmarks_code_is_no_result():
+    heading = "This is the benchmark of the parser, which may well take a while to run"
+    source = f'N = 20_000; print("\\n{heading}"); print(f"{{N:,}} or {{N}} rows: {{total}}")'
+    assert not expected(f"{heading}\n20,000 or 20000 rows:").shows_a_result(source)
+    assert expected(f"{heading}\n20,000 or 20000 rows: 517").shows_a_result(source)
 
 
 def test_a_difference_does_not_give_the_seeds_result_away():
@@ -118,6 +130,44 @@ def test_what_python_code_returns_is_compared_by_its_public_content(tmp_path):
     assert "lib.order" in difference("values.sort()", "values[0] == 5 or values.sort()")
     for garbage in ([], [7], [{"entries": {"lib:make": {"digest": "x", "total": "?"}}}]):
         assert known.difference(garbage)
+
+
+class Unconfined:
+    """As much of a context as it takes to run a benchmark, in a plain folder."""
+
+    def __init__(self, folder, original):
+        self.folder = folder
+        self.original = original
+
+    def command(self, argv, files=None, **_):
+        if files:
+            (self.folder / folders.REPORT).unlink(missing_ok=True)
+        for name, text in (files or {}).items():
+            (self.folder / name).write_text(text)
+        variables = os.environ | {"PYTHONPATH": str(self.folder), "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run(argv, cwd=self.folder, env=variables, capture_output=True, text=True)
+        return SimpleNamespace(stdout=done.stdout, status=done.returncode, timed_out=False, seconds=1)
+
+
+@pytest.mark.parametrize(("printed", "is_enough"), [("len(results)", False), ("sum(results)", True)])
+def test_an_output_replaces_recording_only_if_it_betrays_wrong_results(tmp_path, printed, is_enough):
+    context = Unconfined(tmp_path, {"lib.py": "def f(n): return n * n"})
+    code = f"import lib; results = [lib.f(n) for n in range(50)]; print({printed})"
+    workload = Workload([sys.executable, "-c", code], None, compares_returns=True)
+    workload.learn(context)
+    assert workload.shows_output() and workload.recorded_functions() == ["lib.f"]
+    assert examining.output_covers_returns(context, workload) == is_enough
+
+
+def test_sparse_matrices_and_tables_are_compared_by_their_content():
+    pandas = pytest.importorskip("pandas")
+
+    def read(value):
+        return recorder.Reading(recorder.Recorder(returns.DISCOVERY, {})).of(value)
+
+    assert read(sparse.coo_array([[0, 2]])) == read(sparse.coo_array(([1, 1, 0], ([0, 0, 0], [1, 1, 0]))))
+    assert read(sparse.coo_array([[0, 2]])) != read(sparse.coo_array([[2, 0]]))
+    assert read(pandas.Series({"a": 1})) != read(pandas.Series({"b": 1}))
 
 
 @pytest.mark.parametrize(

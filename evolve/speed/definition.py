@@ -12,9 +12,8 @@ from evolve.speed.profiles import profile
 from evolve.speed.suite import Planted, Suite
 from evolve.speed.workloads import Workload
 
-LIMITS = {
-    "output": "256 MiB"
-}  # One evaluation may run the benchmark several times, and keeps what it prints.
+# One evaluation may run the benchmark several times, and keeps what it prints.
+LIMITS = {"output": "256 MiB"}
 NO_PLANTED_FAULT = "no fault is planted in the tests, so a program could end them early and seem to pass."
 NO_HOLDOUT = "there is no holdout, so a program could learn the benchmark's results by heart."
 
@@ -60,9 +59,9 @@ def speed_problem(
     unseen = Workload(holdout, build, compare_returns, _read_all(holdout_paths)) if holdout else benchmark
     tests = Workload(test, build, compares_returns=True, compares_output=False) if compare_returns else None
     scorers = _Scorers(Suite(test, build, with_fault), benchmark, unseen, tests)
-    holes = [
-        reason for is_open, reason in [(not planted, NO_PLANTED_FAULT), (not holdout, NO_HOLDOUT)] if is_open
-    ]
+    holes = [] if planted else [NO_PLANTED_FAULT]
+    if unseen == benchmark:
+        holes.append(NO_HOLDOUT)
     return Problem(
         f"{description.rstrip()} The score is how many times faster `{bench}` runs than with the first "
         f"program. Its results must stay the same, and `{test}` must keep passing. The gain counts only if "

@@ -12,7 +12,8 @@ _ENOUGH_WORDS = 12  # An output with no number in it shows a result only if it h
 _NUMBER = r"(?<![\w.])[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?"
 _UNIT = r"(?:[nµμum]?s|[num]?sec(?:ond)?s?|(?:milli|micro|nano)seconds?|min(?:ute)?s?|[kmg]?hz|cycles)"
 _TIMING = re.compile(
-    rf"{_NUMBER} ?(?:{_UNIT}\b|[a-z]*\s?(?:/|per )\s?{_UNIT}\b)"  # Such as "12 ms" and "3.1 MB/s".
+    # Such as "12 ms" and "3.1 MB/s", but not the first number of "sum=12 min=3" or of "sum: 12 min: 3".
+    rf"{_NUMBER} ?(?:(?!min:){_UNIT}\b(?!=)|[a-z]*\s?(?:/|per )\s?{_UNIT}\b)"
     rf"|(?:\b|_)(?:time|elapsed|took|duration|seconds|ms|throughput|rate)\b[^\w\n]{{0,5}}{_NUMBER}"
     r"|±\s?[\d.]+%?",
     re.IGNORECASE,
@@ -21,6 +22,8 @@ _TIMING = re.compile(
 _ROUGH_NUMBER = re.compile(r"0\.0*\d\d?|\d\.\d")
 _REPEAT_COUNT = re.compile(r"(?i)\d+ (iter(ation)?s?|runs?|loops?|rounds?|times|reps|repeats|repetitions)\b")
 _WORD = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?(?!\w)|\w+|\S")
+_DIGIT_SEPARATOR = re.compile(r"(?<=\d)(_| , )(?=\d{3})")  # As in 20_000, and in the words of "20,000".
+_ESCAPED_SPACE = re.compile(r"\\[nt]")
 _FLOAT = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 
 # A line is its text while the seed has always printed just that. After that it is its words, with None for
@@ -52,12 +55,18 @@ class ExpectedOutput:
             return f"it printed {len(lines)} lines, and the seed printed {len(self._lines)}"
         return None
 
-    def shows_a_result(self) -> bool:
-        """Return whether the output holds more than timings, counts of repeats and a few fixed words."""
+    def shows_a_result(self, source: str = "") -> bool:
+        """Return whether the output holds more than timings, counts of repeats and a few fixed words.
+
+        `source` is the benchmark's own code. A heading or a size that is merely copied from it is no result.
+        """
+        copied = set(_WORD.findall(_ESCAPED_SPACE.sub(" ", _DIGIT_SEPARATOR.sub("", source))))
         count = 0
         for line in self._lines:
             words = _expected_words(line) if isinstance(line, str) else line or []
             text = _REPEAT_COUNT.sub("", " ".join(word for word in words if word))
+            text = _DIGIT_SEPARATOR.sub("", text)
+            text = " ".join(word for word in _WORD.findall(text) if word not in copied)
             count += len(re.findall(r"\w+", text))
             if count >= _ENOUGH_WORDS or re.search(r"\b\d|\b[a-f]+\d\w{6}", text):
                 return True

@@ -14,8 +14,8 @@ from random import Random
 from typing import Any
 
 from evolve.core.problem import Context, Crashed, Problem
-from evolve.edits.languages import is_python
-from evolve.speed import folders, project, variants
+from evolve.edits.languages import is_code, is_python
+from evolve.speed import examining, folders, project, variants
 from evolve.speed.definition import LIMITS
 from evolve.speed.suite import Planted, possible_faults
 from evolve.speed.workloads import Workload
@@ -26,10 +26,9 @@ _MOST_FAULTS_TRIED = 12
 _COMPILERS_ERROR = re.compile(r"SyntaxError|:\d+:\d+: (fatal )?error|could not compile|\[build failed\]")
 _LARGEST_VARIED = 2**22  # The numbers in a file of more bytes than this are left alone.
 _SHARES_VARIED = (1.0, 1.0, 0.5, 0.5, 0.5, 0.25)  # Each try at a holdout changes this share of the numbers.
-_MOST_SHARE_RECORDING = 0.5  # If the output shows a result, returns are compared only if they cost less.
-_LEAST_SHARE_OF_TIME = (
-    0.2  # A variant that takes less than this share of the benchmark's time does too little.
-)
+_MOST_SHARE_RECORDING = 0.5  # Recording is costly if it takes this share of the benchmark's time.
+_LEAST_SHARE_OF_TIME = 0.2  # A variant that takes less of the benchmark's time than this does too little.
+_MOST_SHARE_KNOWN = 0.5  # A variant that spends more of its time on the benchmark's own calls is no holdout.
 
 
 @dataclass
@@ -39,6 +38,7 @@ class Findings:
     compare_returns: bool = False
     compares_output: bool = False
     functions: list[str] = field(default_factory=list)  # What these return to the benchmark is compared.
+    recording_is_costly: bool = False
     planted: list[str] | None = None
     holdout: str | None = None
     holdout_is_derived: bool = False
@@ -88,42 +88,56 @@ class Probe:
             files = {name: Path(self.seed, name).read_bytes() for name in self.holdout_names}
             workloads.append(Workload(self.holdout, self.build, has_python, files))
         for workload in workloads:
+            workload.source = self._source_of(workload.command)
             workload.learn(context)
             workload.require_something_to_compare()
 
         benchmark = workloads[0]
-        is_needed = not all(workload.shows_output() for workload in workloads)
-        is_cheap = benchmark.seconds_recording < _MOST_SHARE_RECORDING * benchmark.seed_seconds
-        findings.compare_returns = is_needed or (is_cheap and bool(benchmark.recorded_functions()))
+        is_costly = benchmark.seconds_recording >= _MOST_SHARE_RECORDING * benchmark.seed_seconds
+        output_is_enough = is_costly and all(
+            each.shows_output() and examining.output_covers_returns(context, each) for each in workloads
+        )
+        has_returns = any(workload.recorded_functions() for workload in workloads)
+        findings.compare_returns = has_returns and not output_is_enough
         findings.compares_output = benchmark.shows_output()
         if findings.compare_returns:
             findings.functions = benchmark.recorded_functions()
-        elif has_python:
-            benchmark = Workload(self.bench, self.build, compares_returns=False)
-            benchmark.learn(context)
+            findings.recording_is_costly = is_costly
         return benchmark
 
+    def _source_of(self, command: str) -> str:
+        """Return a command together with the code of the benchmark and of the holdout."""
+        names = list(filter(is_code, (*self.benchmark_names, *self.holdout_names)))
+        return "\n".join([command, *_read_texts(Path(self.seed), names).values()])
+
     def _derive_holdout(self, context: Context, benchmark: Workload, findings: Findings) -> None:
-        """Look for a variant of the benchmark that the seed can run, and that has other results."""
+        """Look for a variant of the benchmark that the seed can run, and that does other work."""
         texts = _read_texts(Path(self.seed), self.benchmark_names)
         rng = Random()  # No campaign's random seed may tell what the numbers are.
+        known_calls = examining.sample_calls(context, benchmark, benchmark)
         for share in _SHARES_VARIED:
             variant = variants.vary(self.bench, texts, rng, share)
             if variant == (self.bench, {}):
                 continue
-            workload = Workload(variant.command, self.build, findings.compare_returns, variant.files)
-            workload.time_limit = 10 + 10 * benchmark.seed_seconds
+            workload = Workload(variant.command, self.build, benchmark.compares_returns, variant.files)
+            workload.time_limit = benchmark.generous_time_limit()
             try:
                 workload.learn(context)
             except Crashed:
                 continue
             assert workload.first_run
-            shows_results = workload.shows_output() or workload.recorded_functions()
+            shows_returns = findings.compare_returns and workload.recorded_functions()
             does_enough = workload.seed_seconds >= _LEAST_SHARE_OF_TIME * benchmark.seed_seconds
-            if shows_results and does_enough and benchmark.difference(workload.first_run):
+            has_other_results = benchmark.difference(workload.first_run)
+            if not (does_enough and has_other_results and (workload.shows_output() or shows_returns)):
+                continue
+            calls = examining.sample_calls(context, workload, benchmark)
+            if examining.share_known(calls, known_calls) <= _MOST_SHARE_KNOWN:
                 findings.holdout = variant.command
                 findings.holdout_is_derived = True
                 findings.holdout_files = variant.files
+                return
+            if share == 1:  # With fewer of its numbers changed, a variant would be no newer.
                 return
 
     def _find_fault(self, context: Context, time_limit: float) -> Planted | None:

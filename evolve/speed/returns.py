@@ -80,9 +80,13 @@ class ExpectedReturns:
                 return f"{_as_called(name)} did not return what the seed's returns"
         return None
 
+    def entries(self) -> list[str]:
+        """Return the functions whose results show something, by their names in the recorder's plan."""
+        return [name for name, each in self._returned.items() if each.has_content]
+
     def functions(self) -> list[str]:
-        """Return the names of the functions whose results show something."""
-        return [_as_called(name) for name, each in self._returned.items() if each.has_content]
+        """Return the same functions, by the names that their callers use."""
+        return list(map(_as_called, self.entries()))
 
 
 def _by_function(reports: Sequence[Report]) -> dict[str, _Returned]:

@@ -47,13 +47,14 @@ class Workload:
     files: Files = field(default_factory=dict)  # These are laid over the repository for this workload alone.
     compares_output: bool = True
     time_limit: float | None = None  # This is for one run, in seconds.
+    source: str = ""  # This is the command's own code, if it is known. What stands there is no result.
 
     def __post_init__(self) -> None:
         self.first_run: Run | None = None
         self.seed_seconds = math.inf  # This is the seed's shortest time.
         self.seconds_recording = math.inf  # This is the least time that recording took of the seed's.
         self.modules: list[str] = []  # These are the Python files that the seed's run imports.
-        self._plan: dict[str, Any] | None = None
+        self.plan: dict[str, Any] | None = None  # This tells the recorder what to record.
         self._output = ExpectedOutput("")
         self._returns = ExpectedReturns([])
 
@@ -65,9 +66,9 @@ class Workload:
         if self.first_run:
             return
         if like:
-            self._plan = like._plan
+            self.plan = like.plan
         elif self.compares_returns:
-            self._plan = self._discover(context)
+            self.plan = self._discover(context)
         first = self._run(context, context.original)
         self.modules = folders.imported_modules(context)
         self._output = ExpectedOutput(first.output)
@@ -85,15 +86,22 @@ class Workload:
         return plan if plan["entries"] else None
 
     def shows_output(self) -> bool:
-        return self.compares_output and self._output.shows_a_result()
+        return self.compares_output and self._output.shows_a_result(self.source)
 
     def recorded_functions(self) -> list[str]:
         return self._returns.functions()
 
+    def recorded_entries(self) -> list[str]:
+        return self._returns.entries()
+
+    def generous_time_limit(self) -> float:
+        """Return the seconds that a run may take if a tool slows it down, or its numbers have changed."""
+        return 10 + 10 * self.seed_seconds
+
     def require_something_to_compare(self) -> None:
         if not self.shows_output() and not self.recorded_functions():
             raise Invalid(
-                f"`{self.command}` shows no result that is the same on every run, "
+                f"`{self.command}` shows no result that it has computed and that is the same on every run, "
                 f"so a child could skip its work. {WHAT_TO_ADD}"
             )
 
@@ -119,8 +127,10 @@ class Workload:
 
     def difference(self, run: Run) -> str | None:
         """Return how a run's results differ from the seed's, or None if they do not."""
-        in_output = self._output.difference(run.output) if self.compares_output else None
-        return in_output or self._returns.difference(run.reports)
+        return self.output_difference(run.output) or self._returns.difference(run.reports)
+
+    def output_difference(self, output: str) -> str | None:
+        return self._output.difference(output) if self.compares_output else None
 
     def _require_same_work(self, run: Run) -> None:
         if difference := self.difference(run):
@@ -139,7 +149,7 @@ class Workload:
 
     def _run(self, context: Context, program: Mapping[str, str]) -> Run:
         """Run the command in a fresh folder, so that nothing from an earlier run can speed it up."""
-        tool = folders.python_tool("recorder.py", program, self._plan) if self._plan else {}
+        tool = folders.python_tool("recorder.py", program, self.plan) if self.plan else {}
         modules = self.modules_to_compile(program, context.original)
         folders.prepare(context, {**program, **self.files, **tool}, self.build, modules)
         # An agent may read what its trial printed, and must not find the seed's results there.

@@ -71,6 +71,8 @@ def new(
         if (folder / "problem.py").exists():
             raise UsageError(f"{folder / 'problem.py'} exists already; choose another folder.")
         holdout = holdout if holdout and holdout.strip() else None
+        if holdout and holdout.split() == bench.split():
+            raise UsageError("--holdout is the same as --bench; give it inputs that the search never sees.")
         problem = SpeedProblem(Request(source, test, bench, build, holdout, python, editable or ()), folder)
         if not as_json:
             complain("Trying the tests and the benchmark in the sandbox, a few times each.")
@@ -98,6 +100,7 @@ def _what_was_found(problem: "SpeedProblem") -> Data:
         "failure": problem.failure,
         "compares_output": findings.compares_output,
         "compares_returns_of": findings.functions,
+        "recording_is_costly": findings.recording_is_costly,
         "planted": findings.planted,
         "holdout": findings.holdout,
         "holdout_is_derived": findings.holdout_is_derived,
@@ -131,6 +134,11 @@ def _checks(data: Data) -> Iterator[str]:
     if data["compares_returns_of"]:
         compared.append(f"the results of {_listed(data['compares_returns_of'])}")
     yield f"A child must match the seed in {', and in '.join(compared)}."
+    if data["recording_is_costly"]:
+        yield (
+            "Recording those results takes most of the run, which makes a speed-up look smaller. If the "
+            "benchmark prints a checksum of them all, you can set compare_returns=False."
+        )
     if data["planted"]:
         yield f"It must pass the tests, and fail them when a fault is planted in {data['planted'][0]}."
     else:
@@ -140,7 +148,10 @@ def _checks(data: Data) -> Iterator[str]:
     elif data["holdout"]:
         yield f"The gain is confirmed on `{data['holdout']}`, which the search never sees."
     else:
-        yield "The benchmark has no size or random seed to vary, so there is no holdout. Add --holdout CMD."
+        yield (
+            "No change to the benchmark's numbers gave it new inputs, so there is no holdout, and no gain "
+            "will be called confirmed. Add --holdout CMD."
+        )
 
 
 def _listed(names: list[str]) -> str:

@@ -88,12 +88,22 @@ class Reading:
         fields = self._recorder.fields_of(value)
         if fields:
             return [self.of(getattr(value, name, _MISSING)) for name in fields]
+        if hasattr(type(value), "tocsr"):  # The text of a sparse matrix gives only its size.
+            return self._parts_of_sparse_matrix(value)
         if hasattr(type(value), "__array__"):
-            return self._parts_of_array(value.__array__())
+            labels = [self.of(list(axis)) for axis in getattr(value, "axes", ())]  # A pandas table has these.
+            return labels + self._parts_of_array(value.__array__())
         text = repr(value)
         # A text with an address in it, as the default has, says little more than what the object is.
         self.has_content |= not _ADDRESS.search(text) and not callable(value)
         return [(_ADDRESS.sub("", text), 0.0)]
+
+    def _parts_of_sparse_matrix(self, matrix: Any) -> list[tuple[str, float]]:
+        rows = matrix.tocsr(copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        places = [rows.indptr.astype(int), rows.indices.astype(int)]
+        return [self.of(part) for part in (rows.shape, *places, rows.data)]
 
     def _parts_of_array(self, array: Any) -> list[tuple[str, float]]:
         numpy = sys.modules["numpy"]
@@ -353,7 +363,11 @@ def _put_in_place(entries: Iterable[Entry], wrapped: bool) -> None:
 
 
 def start(plan: dict[str, Any], own_files: Mapping[str, str]) -> Recorder:
-    recorder = Recorder(plan, own_files)
+    return install(Recorder(plan, own_files))
+
+
+def install(recorder: Recorder) -> Recorder:
+    """Have the recorder run each module that is imported from now on."""
     run = SourceFileLoader.exec_module
     SourceFileLoader.exec_module = lambda loader, module: recorder.run_module(run, loader, module)  # type: ignore[method-assign, assignment]
     return recorder

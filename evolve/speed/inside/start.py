@@ -1,6 +1,6 @@
 """This file is put in the sandbox as `sitecustomize.py`, so that Python starts a tool before the command.
 
-The tool is `recorder.py` or `sampler.py`. Each process adds its report to one file, as a line of JSON.
+The tool is another file of this folder. Each process adds its report to one file, as a line of JSON.
 """
 
 from __future__ import annotations
