@@ -98,6 +98,8 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
     assert campaign.gain.low > 0 and summary["speedup"]["low"] == pytest.approx(1 + campaign.gain.low)
     assert summary["tampering"] is None and summary["seed"]["score"] == 1
     assert re.match(r"Confirmed speed-up: [\d.]+× \(95% interval", next(wording.verdict(summary)))
+    doubted = " ".join(wording.verdict(summary | {"tampering": ["there is no holdout."]}))
+    assert "Confirmed" not in doubted and "No gain is confirmed: the speed-up is" in doubted
     git(source.parent, "apply", campaign.path / "best/changes.patch")
     expected = "\ufeffimport time\r\n\r\n\r\ndef split(text):\r\n\treturn text.split(None)"
     assert (source / "words/split.py").read_bytes() == expected.encode()

@@ -220,7 +220,7 @@ def _measured_gain(summary: Data) -> str:
         where = "on fresh measurements" if summary["seed"]["confirmed"] else "in the search"
         return f"No gain is confirmed: no program did better than the seed {where}."
     if summary["speedup"]:
-        return _measured_speedup(summary["speedup"])
+        return _measured_speedup(summary)
     gain = summary["gain"]
     figure = f"{gain['mean']:.4g} (95% interval {gain['low']:.4g} to {gain['high']:.4g})"
     if gain["low"] > 0 and summary["tampering"]:
@@ -231,8 +231,11 @@ def _measured_gain(summary: Data) -> str:
     return f"No gain is confirmed: the gain is {figure}, which {why}."
 
 
-def _measured_speedup(speedup: Data) -> str:
+def _measured_speedup(summary: Data) -> str:
+    speedup = summary["speedup"]
     figure = f"{speedup['mean']:.2f}× (95% interval {speedup['low']:.2f} to {speedup['high']:.2f})"
+    if speedup["low"] > 1 and summary["tampering"]:
+        return f"No gain is confirmed: the speed-up is {figure}, but it could be faked."
     if speedup["low"] > 1:
         return f"Confirmed speed-up: {figure}."
     why = "could be none" if speedup["high"] >= 1 else "is slower"
