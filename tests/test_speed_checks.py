@@ -137,7 +137,7 @@ class Unconfined:
 
     def __init__(self, folder, original):
         self.folder = folder
-        self.original = original
+        self.original = self.files = original
 
     def command(self, argv, files=None, **_):
         if files:
