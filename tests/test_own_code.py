@@ -39,7 +39,7 @@ PACKAGE = {
     "\ttime.sleep(0.2)\r\n\treturn text.split()",
     "words/count.py": "from .split import split\n\n\ndef count(text):\n    return len(split(text))\n",
     "check.py": "from words.count import count\n\nassert count('a b') == 2, 'wrong count'\n",
-    "timing.py": "from words.count import count\n\nprint(count('a ' * 100))\n",
+    "timing.py": "from words.count import count\n\nprint(count('a b ' * 50))\n",
     "setup.py": "",
 }
 
@@ -93,7 +93,7 @@ def test_a_package_is_made_faster_and_the_patch_applies(tmp_path, capsys):
     attempts = campaign.attempts()
     assert [attempt.outcome for attempt in attempts] == ["crashed", "bad_edit", "crashed", "scored"]
     assert "wrong count" in attempts[0].error and "check.py" in attempts[2].error
-    assert "count('a ' * 100)" in attempts[0].prompt and "words/split.py\n```python" in attempts[0].prompt
+    assert "count('a b ' * 50)" in attempts[0].prompt and "words/split.py\n```python" in attempts[0].prompt
     summary = campaign.summary()
     assert campaign.gain.low > 0 and summary["speedup"]["low"] == pytest.approx(1 + campaign.gain.low)
     assert summary["tampering"] is None and summary["seed"]["score"] == 1

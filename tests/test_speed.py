@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,15 @@ def test_the_benchmark_itself_is_no_holdout(tmp_path):
         new(tmp_path / "speed", source, "true", "sh large.sh", holdout="sh  large.sh")
     commands = {"test": "true", "bench": "sh large.sh", "holdout": "sh large.sh"}
     assert "there is no holdout" in speed_problem("Go faster.", seed=source, **commands).tampering
+
+
+def test_the_holdouts_script_may_not_be_editable(tmp_path):
+    source = fill(tmp_path / "repo", {"lib.py": "", "bench.py": "", "large.py": ""})
+    request = Request(source, "true", "python bench.py", holdout="python large.py", editable=["*.py"])
+    with pytest.raises(UsageError, match=r"large\.py belongs to the holdout"):
+        SpeedProblem(request, tmp_path / "speed")
+    mended = SpeedProblem(replace(request, editable=["*.py", "!large.py"]), tmp_path / "speed")
+    assert mended.editable == ["lib.py"]
 
 
 def test_a_python_that_is_none(tmp_path):

@@ -59,6 +59,12 @@ def benchmark_files(repository: Repository, bench: str, build: str | None, test:
 def holdout_files(repository: Repository, holdout: str, other_commands: list[str]) -> list[str]:
     """Return the fixed files that only the holdout's command names, by themselves or by their folder."""
     own_words = _words_of(holdout) - _files_named_by(other_commands, repository)
+    scripts = [name for name in repository.editable if language(name).fence in _SCRIPT_LANGUAGES]
+    if name := min(own_words.intersection(scripts), default=None):
+        raise UsageError(
+            f"{name} belongs to the holdout, so a child must not see or change it; "
+            f"leave it out with --editable '!{name}', after the patterns of the files that may change."
+        )
     own_paths = {PurePosixPath(word) for word in own_words} - {PurePosixPath(".")}
     own_paths -= {folder for name in repository.editable for folder in PurePosixPath(name).parents}
     return [
