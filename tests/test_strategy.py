@@ -185,7 +185,7 @@ def test_a_warm_start_tells_the_model_what_came_of_the_earlier_ideas(campaigns):
     carried = WarmStart.read(earlier.path, earlier.seed.files)
     campaigns.run(Stuck(), name="later", policy="islands", attempts=0)
     with Store.open(campaigns.path) as store:
-        replace(carried, bundles=[]).store_in(store)
+        replace(carried, bundles=[]).store_in(store, islands=2)
     [attempt] = campaigns.resume(attempts=1).attempts()
     assert "- Valley: improved in an earlier search\n" in attempt.prompt
     assert "APPROACH" not in attempt.prompt

@@ -2,6 +2,7 @@
 
 from evolve.core.records import Reply
 from evolve.store.reader import Reader
+from evolve.store.writer import Store
 
 
 def first(reader: Reader, key: str) -> tuple[int, Reply] | None:
@@ -13,6 +14,18 @@ def first(reader: Reader, key: str) -> tuple[int, Reply] | None:
         return None
     call, text, finish_reason = row
     return call, Reply(text, finish_reason)
+
+
+def first_reply(reader: Reader, key: str) -> Reply | None:
+    """Return the earliest reply to the question with this key, if it has one."""
+    found = first(reader, key)
+    return found[1] if found else None
+
+
+def set_all_aside(store: Store) -> None:
+    """See that no reply so far is looked up again. The calls and their costs stay."""
+    with store.writing():
+        store.db.execute("UPDATE calls SET question = NULL, unused = NULL WHERE question IS NOT NULL")
 
 
 def unused(reader: Reader) -> list[tuple[int, str, Reply]]:

@@ -170,7 +170,7 @@ async def begin(
         store.set_facts(without_words=description.digests_without_words(pool))
         store_seeds(store, checker, settings, asdict(pool.guards), control.display.progress.started)
         if warm_start:
-            warm_start.store_in(store)
+            warm_start.store_in(store, settings.islands)
     if checker.journal:
         checker.journal.delete()
     control.folder = folder
@@ -208,7 +208,8 @@ def store_checks(store: Store, program: int, checker: Checker, settings: Setting
     for purpose, scorer, result in checker.steps:
         store.add_evaluation(program, purpose, scorer, result, compute_cost(result, settings))
     for receipt in checker.calls:
-        _store_call(store, receipt)
+        if not receipt.is_stored:
+            _store_call(store, receipt)
 
 
 def _store_call(store: Store, receipt: JournalReceipt) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from evolve.core.errors import Fault, UsageError
 from evolve.core.records import SEED, IslandEvent
@@ -22,7 +23,7 @@ from evolve.search.spending.journal import Journal
 from evolve.search.spending.ledger import Ledger
 from evolve.search.spending.restoring import restore
 from evolve.search.steering import standing
-from evolve.store import Store, breeding, steering, versions
+from evolve.store import Store, breeding, steering, task_replies, versions
 from evolve.store import folder as folders
 
 
@@ -32,16 +33,20 @@ class NewVersion:
 
     reason: str
     seed: Checker
+    keeps_replies: bool  # The task model's stored replies serve the new version too.
 
     def store_in(self, store: Store, settings: Settings) -> None:
         """Set the old scores aside, empty the islands, and plan which programs are to be scored again."""
         members = list(store.members())
         leaders = [program for program, _ in reversed(store.all_leaders())]
         wanted = max(len({program for _, program in members}), standing.places(store))
+        programs = [*breeding.seeds(store), *leaders, *standing.on_front(store)]
         with store.writing():
-            standing.plan_rescoring(store, [*breeding.seeds(store), *leaders], members, wanted)
+            standing.plan_rescoring(store, programs, members, wanted)
             store.add_events(None, [IslandEvent("evict", island, program) for island, program in members])
             versions.begin(store, self.reason)
+            if not self.keeps_replies:
+                task_replies.set_all_aside(store)
             store.set_facts(spec=asdict(self.seed.spec))
             store_checks(store, SEED, self.seed, settings)
             store.add_leader(SEED, store.counted_attempts())
@@ -49,7 +54,13 @@ class NewVersion:
 
 
 async def try_on_seed(
-    store: Store, pool: Pool, settings: Settings, models: Sequence[Model], control: Control
+    store: Store,
+    pool: Pool,
+    settings: Settings,
+    models: Sequence[Model],
+    control: Control,
+    *,
+    keeps_replies: bool,
 ) -> Checker:
     """Score the campaign's seed with this pool. If that fails, the Fault leaves the campaign as it was."""
     say = control.display.say
@@ -65,9 +76,13 @@ async def try_on_seed(
     budget = Budget(settings, spec, models, ledger, Stopping())
     if setting := budget.lacking_room_for(noise.MEASUREMENTS_TO_SETTLE):
         raise UsageError(f"{flag(setting)} has no room to score the programs again; give a higher one.")
+    # The seed's calls are priced by the dearest so far, and the search's proposals say nothing of them.
+    ledger.progress.dearest_call = 0.0
 
     path = folders.seed_verdicts(store.folder, pool.origin.name) if settings.scorer_models else None
     with closing(Journal(settings, ledger.progress, path)) as journal:
+        if keeps_replies:
+            journal.stored_reply = partial(task_replies.first_reply, store)
         scorer_models = ScorerModels(settings, models, ledger, say)
         checker = Checker(pool, spec, settings.seed, scorer_models, journal, bundle=bundle)
         try:

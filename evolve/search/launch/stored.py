@@ -85,13 +85,15 @@ async def _resume_rescored(
         control.display.say(warning)
     proposer.check(store.spec(), settings, proposing_models(settings, models))
     reason = await _what_changed(store, pool, stored, settings)
+    keeps_replies = reason is not None  # What changed unseen may be the task model.
     if not reason and not store.fact("rescoring"):
         reason = "It was asked for, although no change was seen"
 
     new_version = None
     if reason:
         store.launch = 0  # Every stored launch is an earlier one.
-        new_version = NewVersion(reason, await try_on_seed(store, pool, settings, models, control))
+        seed = await try_on_seed(store, pool, settings, models, control, keeps_replies=keeps_replies)
+        new_version = NewVersion(reason, seed, keeps_replies)
         control.display.say(f"{reason}, so version {store.scorer_version + 1} of the scorer begins.")
 
     def store_changes() -> None:

@@ -8,7 +8,9 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from evolve.analysis import pareto
 from evolve.core.records import SEED, IslandEvent
+from evolve.core.surveys import DOES_NOT_WORK
 from evolve.evaluators import noise
 from evolve.store import Store, steering, versions
 
@@ -31,6 +33,8 @@ def apply_bans(store: Store) -> None:
         ranked = ranking(store, len(leaving) + len(members))
         successors = [program for program in ranked if program not in members][: len(leaving)]
         seat(store, successors, vacancies=Counter(island for island, _ in leaving))
+        # One cheat can have pushed a whole front off the islands.
+        seat(store, on_front(store), vacancies=Counter())
     if restored:
         seat(store, ranking(store, MOST_RESTORED, among=restored), vacancies=Counter())
     _rescore_missed(store)
@@ -59,6 +63,12 @@ def _rescore_missed(store: Store) -> None:
     missed = [program for program in standing[:wanted] if not store.may_breed(program)]
     if missed:
         plan_rescoring(store, missed, wanted=wanted)
+
+
+def on_front(store: Store) -> list[int]:
+    """Return the programs on the campaign's Pareto front. There are none if it has only the score."""
+    front = pareto.front(store)
+    return [program["id"] for program in front["programs"]] if front else []
 
 
 def places(store: Store) -> int:
@@ -109,6 +119,8 @@ def ranking(
 def choose_best(store: Store, among: Collection[int] | None = None) -> None:
     """Make the best of these programs the leader. By default, all that may win are considered."""
     contenders = ranking(store, CONTENDERS, among, settled=True)
+    if SEED in contenders and DOES_NOT_WORK in store.program(SEED).metrics:
+        contenders.remove(SEED)  # Its score is made up, so any program that works is better.
     reliable = (program for program in contenders if not noise.unreliable(store.measurements(program)))
     best = next(reliable, SEED)
     if best != store.best():

@@ -36,11 +36,14 @@ class WarmStart:
                 bundles.append((island, program.child_bundle(_fitted(program, old_seed, seed))))
             return cls(bundles, recent.latest_notes(reader), ideas.judged(reader))
 
-    def store_in(self, store: Store) -> None:
-        """Store each program as an attempt that waits to be scored, unless the campaign has it already."""
+    def store_in(self, store: Store, islands: int) -> None:
+        """Store each program as an attempt that waits to be scored, unless the campaign has it already.
+
+        `islands` is the new campaign's number of them, which may be smaller than the earlier one's.
+        """
         for island, bundle in self.bundles:
             if store.program_with(fingerprint(bundle)) is None:
-                begin_given(store, CARRIED, bundle, SEED, island)
+                begin_given(store, CARRIED, bundle, SEED, island % islands)
         if self.notes:
             store.set_facts(notes=self.notes)
         ideas.carry(store, self.judged_ideas)
