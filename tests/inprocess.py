@@ -29,14 +29,16 @@ class InProcess:
             score = self.scorers[scorer](names, np.random.default_rng(stream[0]))
         except (ArithmeticError, TypeError, ValueError):  # what `mutate` can cause
             score = None
+        if isinstance(score, dict):
+            return Evaluation("scored", score.pop("score"), metrics=score)
         return (
             Evaluation("crashed", error="It failed.") if score is None else Evaluation("scored", float(score))
         )
 
 
-def run_in_process(folder, source, evaluator, *, minimize=False, noisy=True, **settings):
+def run_in_process(folder, source, evaluator, *, minimize=False, noisy=True, objectives=None, **settings):
     spec = Spec("in process", "", source, minimize, noisy, 60, (), "holdout" in evaluator.scorers, None, {})
-    spec = replace(spec, confirm="confirm" in evaluator.scorers)
+    spec = replace(spec, confirm="confirm" in evaluator.scorers, objectives=objectives or {})
     settings = Settings(workers=1, concurrency=1).changed(settings)
     control = Control(Display(Progress(), quiet=True))
 

@@ -266,7 +266,8 @@ def test_commands_from_many_senders_are_all_stored(run):
 
 def test_an_added_program_waits_for_a_budget_that_has_room(run):
     spent = evolve.load(run).summary()["cost"]["evaluations"]
-    evolve.resume(run, model=script(), max_evaluations=spent, **ONE_BY_ONE)
+    with Store.open(run) as store:
+        store.replace_settings(store.launches()[-1]["settings"] | {"max_evaluations": spent})
     assert evolve.add(run, source=returns(99), quiet=True)["outcome"] is None
     assert evolve.load(run).summary()["cost"]["evaluations"] == spent
     assert evolve.resume(run, model=script(), max_evaluations="none", **ONE_BY_ONE).best.score == 99

@@ -11,7 +11,8 @@ from evolve.core.surveys import DOES_NOT_WORK
 from evolve.evaluators import noise
 from evolve.search.control import Stopping
 from evolve.search.measurer import Measurer
-from evolve.search.reserve import FEWEST_CONFIRMATIONS, Reserve
+from evolve.search.reserve import FEWEST_CONFIRMATIONS, NoRoom, Reserve
+from evolve.store import steering
 
 FINALISTS = 8
 FEWEST_FOR_AN_INTERVAL = 2  # An interval needs at least this many measurements.
@@ -42,6 +43,9 @@ class Conclusion:
         self._spec = measurer.spec
         self._progress = measurer.progress
         self._round = self._store.current_round()
+        upheaval = steering.upheaval(self._store)
+        # The search kept room for one conclusion. If a ban has come since it ended, that room may be spent.
+        self._was_steered = upheaval is not None and upheaval.attempts >= self._progress.attempts
 
     async def run(self) -> None:
         """Race the finalists, confirm the winner, score the holdout and verify a record, as each applies."""
@@ -74,6 +78,8 @@ class Conclusion:
         confirms = bool(self._measurer.settings.confirm_judge) if is_judged else spec.needs_confirmation
         # A confirming judge may have been named, or noise found, since this round was concluded.
         owes_confirmation = confirms and (is_judged or spec.found_noisy) and not self._has_interval(SEED)
+        if confirms and self._was_steered and not self._has_interval(self._store.best()):
+            owes_confirmation = True  # It was set aside while the winner was banned.
         if is_concluded and not owes_confirmation:
             return None
         races = (spec.noisy or spec.confirm) and not is_concluded
@@ -141,6 +147,8 @@ class Conclusion:
     async def _confirm(self, winner: int, size: int) -> int:
         """Measure the winner and the seed afresh. Return the winner, or the seed if it keeps failing."""
         self._progress.phase = "confirming"
+        if not self._store.sample(winner, Purpose.CONFIRM, self._round):
+            self._require_room(2 * size)  # Without room, an earlier winner's confirmation must stay.
         self._store.discard_other_confirmation(self._round, winner)
         try:
             for count in self._reserve.confirmation_steps(size):
@@ -161,8 +169,7 @@ class Conclusion:
         The scores are stored under round 0, so that a later round does not score the same program again.
         """
         self._progress.phase = "scoring the holdout"
-        programs = sorted({SEED, winner})
-        await self._measurer.sample(programs, 1, Purpose.HOLDOUT, "holdout", 0, self._is_cut_short)
+        await self._measure([SEED, winner], 1, Purpose.HOLDOUT, "holdout", round=0)
 
     def _claims_unverified_record(self, winner: int) -> bool:
         if self._spec.needs_confirmation or not self._spec.beats_record(self._store.program(winner).score):
@@ -170,9 +177,19 @@ class Conclusion:
         return not self._store.sample(winner, Purpose.VERIFY)
 
     async def _sample(self, programs: Sequence[int], count: int, purpose: Purpose) -> None:
+        await self._measure(programs, count, purpose, self._spec.confirming_scorer, self._round)
+
+    async def _measure(
+        self, programs: Sequence[int], count: int, purpose: Purpose, scorer: str, round: int
+    ) -> None:
+        """Bring each program's sample to `count` measurements. Raise NoRoom if that would pass a budget."""
         distinct = sorted(set(programs))
-        scorer = self._spec.confirming_scorer
-        await self._measurer.sample(distinct, count, purpose, scorer, self._round, self._is_cut_short)
+        self._require_room(len(self._measurer.missing_turns(distinct, count, purpose, scorer, round)))
+        await self._measurer.sample(distinct, count, purpose, scorer, round, self._is_cut_short)
+
+    def _require_room(self, evaluations: int) -> None:
+        if self._was_steered and (setting := self._reserve.lacking_room_for(evaluations)):
+            raise NoRoom(setting, "check the new winner")
 
     def _is_cut_short(self) -> bool:
         return self._stopping.cut_short or self._stopping.is_unsettled

@@ -212,7 +212,7 @@ class Measurer:
 
         A measurement that a model's failure spoils says nothing of the program, so it is made again.
         """
-        missing = iter(self._missing_turns(programs, count, purpose, scorer, round))
+        missing = iter(self.missing_turns(programs, count, purpose, scorer, round))
         completed = 0
         spoilt = 0
         last_straw: Evaluation | None = None
@@ -242,7 +242,7 @@ class Measurer:
                 f"--confirm-judge. {last_straw.error}"
             )
 
-    def _missing_turns(
+    def missing_turns(
         self, programs: Sequence[int], count: int, purpose: Purpose, scorer: str, round: int
     ) -> list[tuple[int, int]]:
         """Return the program and turn of each measurement that a sample still lacks.

@@ -16,7 +16,7 @@ from evolve.search.history import History
 from evolve.search.spending.ledger import Ledger
 from evolve.search.spending.receipts import StoredReceipt
 from evolve.search.strategy import Strategy
-from evolve.store import Store, diagnostics, recent, totals
+from evolve.store import Store, diagnostics, recent, steering, totals
 from evolve.store.reader import Row, total
 
 USUAL_INTERVAL = 20  # By default, notes are due after this many attempts.
@@ -72,6 +72,8 @@ class Notes:
         has_stalled = self._strategy.needs_ideas(attempt, self._last_asked)
         if not was_asked_for and not ((is_due or has_stalled) and self._is_worth_buying()):
             return
+        if (upheaval := steering.upheaval(self._store)) and attempt <= upheaval.after:
+            return  # A ban has come since this attempt began, so its notes would be passed over.
         self._is_writing = True
         try:
             prompt = await self._prompt(has_stalled)

@@ -7,8 +7,9 @@ and then the holdout. Where they would take more than a third of a budget, they 
 import sys
 from collections.abc import Iterator, Sequence
 
+from evolve.core.errors import Fault
 from evolve.core.records import Spec
-from evolve.core.settings import Settings
+from evolve.core.settings import Settings, flag
 from evolve.evaluators import noise
 from evolve.models import Model
 from evolve.search.spending.ledger import Ledger
@@ -16,6 +17,13 @@ from evolve.search.spending.ledger import Ledger
 CONCLUSION_SHARE = 1 / 3  # The race and the confirmation take at most this share of a budget.
 FEWEST_CONFIRMATIONS = 3
 SECONDS_AN_HOUR = 3600
+
+
+class NoRoom(Fault):
+    """A budget has no room for evaluations that a person's command has made necessary."""
+
+    def __init__(self, setting: str, work: str = "score the programs that wait") -> None:
+        super().__init__(f"{flag(setting)} has no room to {work}; resume with more.")
 
 
 class Reserve:
@@ -72,16 +80,26 @@ class Reserve:
 
         If `timed` is false, `--max-time` is ignored.
         """
+        fitting = min(self._room(timed).values(), default=sys.maxsize)
+        return max(0, fitting - self._holdouts)
+
+    def lacking_room_for(self, evaluations: int) -> str | None:
+        """Return the budget of evaluations or money that cannot pay for this many more, if there is one."""
+        rooms = self._room(timed=False)
+        return next((name for name, room in rooms.items() if evaluations > max(0, room)), None)
+
+    def _room(self, timed: bool) -> dict[str, int]:
+        """Return how many more evaluations each limit that is set has room for."""
         used = {
             "max_evaluations": self._progress.evaluations.total(),
             "max_time": self._progress.seconds,
             "max_cost": self._ledger.spent,
         }
-        fitting = sys.maxsize
-        for name, limit, price in self._priced_limits():
-            if timed or name != "max_time":
-                fitting = min(fitting, int((limit - used[name]) / price))
-        return max(0, fitting - self._holdouts)
+        return {
+            name: int((limit - used[name]) / price)
+            for name, limit, price in self._priced_limits()
+            if timed or name != "max_time"
+        }
 
     def _evaluations_in_share(self) -> int:
         """Return how many evaluations fit in the conclusion's share of every budget."""

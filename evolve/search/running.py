@@ -25,6 +25,7 @@ from evolve.search.measurer import Measurer
 from evolve.search.pictures import Pictures
 from evolve.search.population import Population
 from evolve.search.proposer import Proposer
+from evolve.search.reserve import NoRoom
 from evolve.search.spending.ledger import Ledger
 from evolve.search.spending.restoring import restore
 from evolve.search.steering.helm import Helm
@@ -171,6 +172,8 @@ async def _conclude(loop: Loop, pictures: Pictures, display: Display) -> None:
             await conclusion.run()
         except OutOfMoney:
             display.say("The money ran out before the winner was confirmed; resume with a higher --max-cost.")
+        except NoRoom as reason:
+            display.say(str(reason))
         await pictures.draw(SEED)
         await pictures.draw(loop.store.best())
 

@@ -6,6 +6,7 @@ An attempt may try several ideas. Its scores are never copied here, so they foll
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from evolve.store import steering
 from evolve.store.reader import Reader
 from evolve.store.writer import Store
 
@@ -114,13 +115,16 @@ def waiting(reader: Reader) -> list[Idea]:
 def judged(reader: Reader, count: int = -1) -> list[Idea]:
     """Return the last `count` ideas whose outcomes still hold, or else all of them, oldest first.
 
-    An outcome no longer holds if the scorer has changed, or if one of the idea's programs is banned.
+    An outcome no longer holds if the scorer has changed, or if one of the idea's programs is banned. Which
+    programs a carried idea had is not known, so any ban sets it aside.
     """
-    sql = f"""{_IDEAS} WHERE outcome != ? AND version = ? AND NOT EXISTS (
+    set_aside = CARRIED if steering.bans(reader) else None
+    sql = f"""{_IDEAS} WHERE outcome != ? AND version = ? AND origin IS NOT ? AND NOT EXISTS (
             SELECT 1 FROM idea_attempts WHERE idea = ideas.id
             AND NOT EXISTS (SELECT 1 FROM current_attempts WHERE id = idea_attempts.attempt)
         ) ORDER BY id DESC LIMIT ?"""
-    return [Idea(*row) for row in reader.db.execute(sql, [DROPPED, reader.scorer_version, count])][::-1]
+    rows = reader.db.execute(sql, [DROPPED, reader.scorer_version, set_aside, count])
+    return [Idea(*row) for row in rows][::-1]
 
 
 def tried_by(reader: Reader, attempt: int) -> Idea | None:

@@ -152,10 +152,12 @@ class Reader:
         """Return the id of the last attempt that was not abandoned, or 0 if there is none.
 
         A search can end more than once, since it can be resumed. Each ending is a round, and this id is the
-        number of the round that would end now.
+        number of the round that would end now. A program that the search did not make begins a new round
+        only once it has a score, since until then the last conclusion still holds.
         """
-        last = self.one("SELECT id FROM attempts WHERE outcome IS NOT 'abandoned' ORDER BY id DESC LIMIT 1")
-        return int(last or 0)
+        sql = """SELECT id FROM attempts WHERE outcome IS NOT 'abandoned'
+            AND (operator NOT IN (?, ?) OR outcome IS 'scored') ORDER BY id DESC LIMIT 1"""
+        return int(self.one(sql, *GIVEN) or 0)
 
     def conclusions(self) -> dict[int, int]:
         """Return the winner of each round under the present scorer, by the round's number."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evolve.core.records import GIVEN, INHERITED, Program, Prompt, Reply, Turn
+from evolve.store import steering
 from evolve.store.reader import Reader
 from evolve.store.writer import Store
 
@@ -166,16 +167,17 @@ def last_request_for_notes(reader: Reader) -> int:
 def latest_review(reader: Reader) -> tuple[int, str] | None:
     """Return the id and the reply of the latest call for notes that was answered in full, if any was.
 
-    Notes that were asked for before a ban or a change of scorer may praise what no longer counts, so they
-    are passed over.
+    Notes from before a ban or a change of scorer may praise what no longer counts, so they are passed over.
+    That goes by the attempt that asked for them, since a call may be sent well after its prompt was written.
     """
     first_call = _first_call_for_notes(reader)
     if first_call is None:
         return None
-    sql = """SELECT id, reply FROM calls WHERE id >= ? AND purpose = 'summarise'
+    sql = """SELECT id, reply FROM calls WHERE id >= ? AND purpose = 'summarise' AND +attempt > ?
         AND finish_reason IN ('stop', 'eos') AND reply != '' ORDER BY id DESC LIMIT 1"""
-    last_outdated_call = (reader.fact("upheaval") or {}).get("call", 0)
-    row = reader.db.execute(sql, [max(first_call, last_outdated_call + 1)]).fetchone()
+    upheaval = steering.upheaval(reader)
+    bounds = [max(first_call, upheaval.call + 1), upheaval.after] if upheaval else [first_call, 0]
+    row = reader.db.execute(sql, bounds).fetchone()
     return (row[0], row[1]) if row else None
 
 

@@ -25,6 +25,15 @@ class Event(NamedTuple):
     hours: float | None
 
 
+class Upheaval(NamedTuple):
+    """The moment of the latest ban or change of scorer, which altered the ranking from outside the search."""
+
+    attempts: int  # This many attempts had counted against the budget.
+    after: int  # This is the id of the last attempt that had begun, or 0.
+    call: int  # This is the id of the last call that had begun, or 0.
+    time: float
+
+
 _EVENTS = "SELECT id, kind, time, after, version, text, program, attempt, hint, hours FROM steering"
 
 
@@ -138,17 +147,25 @@ def count_waiting(reader: Reader) -> int:
     )
 
 
+def upheaval(reader: Reader) -> Upheaval | None:
+    """Return the latest upheaval, or None if there has been none."""
+    stored = reader.fact("upheaval")
+    return Upheaval(**stored) if stored else None
+
+
 def has_upheaval_since(reader: Reader, moment: float) -> bool:
     """Return whether a ban or a change of scorer has altered the ranking since this time."""
-    return bool((reader.fact("upheaval") or {}).get("time", 0) > moment)
+    latest = upheaval(reader)
+    return latest is not None and latest.time > moment
 
 
 def mark_upheaval(store: Store) -> None:
     """Record that the ranking has changed from outside the search, and drop what rested on the old one."""
-    upheaval = {
-        "attempts": store.counted_attempts(),
-        "call": store.one("SELECT coalesce(max(id), 0) FROM calls"),
-        "time": time.time(),
-    }
-    store.set_facts(upheaval=upheaval, rebuild_islands=True)
+    now = Upheaval(
+        attempts=store.counted_attempts(),
+        after=store.next_attempt() - 1,
+        call=store.one("SELECT coalesce(max(id), 0) FROM calls"),
+        time=time.time(),
+    )
+    store.set_facts(upheaval=now._asdict(), rebuild_islands=True)
     store.drop_facts("memory", "revalidation", "notes")

@@ -6,26 +6,19 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from evolve.analysis import steering_words
-from evolve.core.errors import CutShort, Fault, OutOfMoney
+from evolve.core.errors import CutShort, OutOfMoney
 from evolve.core.records import CARRIED, GIVEN, HUMAN, Evaluation, Purpose, Ticket
-from evolve.core.settings import flag
 from evolve.core.threads import together
 from evolve.edits import fingerprint
 from evolve.evaluators import noise
 from evolve.search.loop import Loop
+from evolve.search.reserve import NoRoom
 from evolve.search.steering import commands, standing
 from evolve.search.steering.rescoring import Rescoring
 from evolve.store import steering, versions
 
 # Under noise, this many of the best newcomers are measured as often as it takes to be called the best.
 SETTLED = 4
-
-
-class NoRoom(Fault):
-    """A budget has no room for an evaluation that a person has asked for."""
-
-    def __init__(self, setting: str) -> None:
-        super().__init__(f"{flag(setting)} has no room to score the programs that wait; resume with more.")
 
 
 class Backlog:
