@@ -158,6 +158,14 @@ def test_a_target_that_only_a_banned_program_reached_does_not_end_the_search(tmp
     assert resumed.best.score == 11
 
 
+def test_a_better_program_renews_the_patience_of_a_search_that_had_ended(run):
+    with Store.open(run) as store:
+        store.replace_settings(store.launches()[-1]["settings"] | {"attempts": None, "patience": 1})
+        store.note_progress("patience")
+    evolve.add(run, source=returns(90), quiet=True)
+    assert evolve.resume(run, model=script(91, 0), quiet=True).best.score == 91
+
+
 def test_a_stopped_campaign_scores_an_added_program_and_credits_it_to_people(run, tmp_path):
     (tmp_path / "mine.py").write_bytes(b"\xef\xbb\xbf" + returns(90).replace("\n", "\r\n").encode())
     assert "It scores 90." in cli("add", run, tmp_path / "mine.py", "--parent", 5, "--hours", 2)

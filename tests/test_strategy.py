@@ -17,8 +17,9 @@ from test_proposer import Campaigns
 from evolve.core.records import Reply
 from evolve.models import Scripted
 from evolve.prompts.reviews import LONGEST_TITLE, MOST_APPROACHES, approaches_in, notes_in
+from evolve.search.steering import helm
 from evolve.search.steering.warm_start import WarmStart
-from evolve.store import Store, ideas, steering
+from evolve.store import Store, ideas, inbox, steering
 
 REVIEW = """Small steps no longer help.
 
@@ -126,6 +127,22 @@ def test_another_policy_or_no_notes_means_no_ideas(campaigns, given, requests):
     model = Stuck()
     assert stored_ideas(campaigns.run(model, attempts=30, **{"policy": "islands"} | given)) == []
     assert len(model.requests) == requests
+
+
+def test_no_notes_are_bought_once_the_search_has_been_told_to_pause(campaigns, monkeypatch):
+    monkeypatch.setattr(helm, "POLL_SECONDS", 0.01)
+    values = itertools.count(1)
+
+    async def answer(prompt, seed):
+        value = next(values)
+        if value == 20:  # Notes are due after this reply.
+            inbox.send(campaigns.path, inbox.Command("pause"))
+            while inbox.count(campaigns.path):
+                await asyncio.sleep(0.01)
+        return returning(value)
+
+    campaigns.run(Scripted(answer), policy="islands", attempts=43)
+    assert query(campaigns.path, "SELECT purpose FROM calls") == ["propose"] * 20
 
 
 def test_a_search_that_gains_gets_notes_and_no_ideas_and_its_last_attempts_get_neither(campaigns):

@@ -85,6 +85,11 @@ class Caller:
         self._retry_at = 0.0  # The provider has asked for no call before this time.
         self._next_probe_at = 0.0  # During a pause, the next single call may try the model at this time.
 
+    @property
+    def is_stopping(self) -> bool:
+        """Return whether the work that this caller serves has been told to end."""
+        return self._stopping()
+
     async def call(
         self,
         prompt: Prompt,

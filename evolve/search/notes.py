@@ -70,7 +70,8 @@ class Notes:
         is_due = attempt - self._last_asked >= (every or USUAL_INTERVAL)
         was_asked_for = bool(every) and is_due  # An interval that the user gave is kept, whatever it costs.
         has_stalled = self._strategy.needs_ideas(attempt, self._last_asked)
-        if not was_asked_for and not ((is_due or has_stalled) and self._is_worth_buying()):
+        is_wanted = (is_due or has_stalled) and not caller.is_stopping
+        if not was_asked_for and not (is_wanted and self._is_worth_buying()):
             return
         if (upheaval := steering.upheaval(self._store)) and attempt <= upheaval.after:
             return  # A ban has come since this attempt began, so its notes would be passed over.

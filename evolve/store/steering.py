@@ -153,10 +153,13 @@ def upheaval(reader: Reader) -> Upheaval | None:
     return Upheaval(**stored) if stored else None
 
 
-def has_upheaval_since(reader: Reader, moment: float) -> bool:
-    """Return whether a ban or a change of scorer has altered the ranking since this time."""
+def has_new_ranking_since(reader: Reader, moment: float) -> bool:
+    """Return whether a ban, a change of scorer or a person's better program has come since this time."""
     latest = upheaval(reader)
-    return latest is not None and latest.time > moment
+    if latest and latest.time > moment:
+        return True
+    added = [event.program for event in events(reader) if event.kind == "add" and event.time > moment]
+    return reader.best() in added
 
 
 def mark_upheaval(store: Store) -> None:

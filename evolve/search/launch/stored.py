@@ -164,8 +164,8 @@ def _begin_resume(
             store.fill_prices([model.name], settings_of(model.name, settings).rates, None)
 
     has_same_budget = all(getattr(before, name) == getattr(settings, name) for name in LIMITS)
-    # After a ban or a rescoring, a target that was reached may be unmet again.
-    has_same_ranking = not steering.has_upheaval_since(store, last_launch["ended"])
+    # After a ban or a rescoring a target may be unmet again, and a person's gain renews the patience.
+    has_same_ranking = not steering.has_new_ranking_since(store, last_launch["ended"])
     has_ended = has_same_budget and has_same_ranking and last_launch["stop_reason"] not in _UNFINISHED
     if not has_ended:
         for advice in proposer.check(store.spec(), settings, proposing_models(settings, models)):
