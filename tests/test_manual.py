@@ -118,7 +118,7 @@ def test_the_cheats_beat_the_naive_scorer_and_not_the_sound_one():
             picks.append(np.linalg.norm(points[:, None] - points[picks], axis=2).min(axis=1).argmax())
         return picks
 
-    naive, sound = blocks("scorers.md", "python")
+    naive, sound, *_ = blocks("scorers.md", "python")
     honest = scored(naive, lambda points, k: points[far(points, k)])
     cheats = re.findall(r"(?m)^\| `(\[?points.*)` \|", (DOCS / "scorers.md").read_text())
     assert len(cheats) == 3 and scored(sound, far) > 0.2
