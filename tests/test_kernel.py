@@ -585,6 +585,10 @@ def test_only_the_last_two_steps_take_the_gpu():
     assert built.noisy and built.confirm
 
 
+def test_only_campaigns_on_a_gpu_must_be_rescored_for_the_new_timer():
+    assert [problem(device=device).version for device in ("cpu", "cuda")] == [1, 2]
+
+
 def test_listing_problems_needs_no_torch():
     code = "import sys, evolve.problems.kernel.problem, evolve.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -71,7 +71,7 @@ def problem(task: str = "softmax", device: str = DEVICE, allow: str = "", agains
         timeout=900 if on_gpu else 120,  # The first evaluation also compiles the baseline.
         preload=["torch"],
         limits={"memory": "32 GiB" if on_gpu else "8 GiB", "disk": "4 GiB", "result": "1 GiB"},
-        version=1,
+        version=2 if on_gpu else 1,  # In version 1, a time on a GPU included the launch in Python.
     )
 
 
