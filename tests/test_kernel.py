@@ -173,6 +173,26 @@ def test_a_gap_is_no_way_to_half_precision(any_task, tmp_path):
     assert_refused(any_task(task, program % "priority=torch.float16.itemsize", [3], "cuda"), "only TF32")
 
 
+@pytest.mark.parametrize(
+    ("source", "is_half"),
+    [
+        ("#include <cuda_fp16.h>", True),
+        ("tile[i] = __float2half(x[i]);", True),
+        ("auto pair = __floats2half2_rn(a, b);", True),
+        ("wmma::fragment<wmma::matrix_a, 16, 16, 16, half, wmma::row_major> a;", True),
+        ("auto tile = reinterpret_cast<half*>(shared);", True),
+        ("y.data_ptr<c10::Half>()", True),
+        ("x.to(torch.half)", True),
+        ("int half = n / 2; f(half * 2, half);  // each warp takes half, or half the rows", False),
+        ("wmma::fragment<wmma::matrix_a, 16, 16, 8, wmma::precision::tf32, wmma::row_major> a;", False),
+    ],
+)
+def test_half_precision_is_found_as_cuda_programs_write_it(source, is_half):
+    from evolve.problems.kernel.stages import _HALF_PRECISION
+
+    assert bool(_HALF_PRECISION.search(source)) == is_half
+
+
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="this machine has no nvcc")
 
 

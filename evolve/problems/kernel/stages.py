@@ -24,7 +24,12 @@ REMEMBERED_PROGRAMS = 16
 # Names that contain one of these can detect or switch off the tracing of operators. No kernel needs them.
 _TRACING_INTERNALS = ("_python_dispatch", "_dispatch_stack", "DisableTorch", "no_dispatch", "_function_stack")
 # These are the names of the 16-bit floats in Triton, PyTorch, CUDA C++ and PTX.
-_HALF_PRECISION = re.compile(r"b?float16|__half\w*|\b(?:k|at::)(?:Half|BFloat16)|\.half\(|\.b?f16")
+# CUDA's bare `half` is also an ordinary word, so it is found by its header, its conversions and its uses.
+_HALF_PRECISION = re.compile(
+    r"b?float16|\.half\(|torch\.half|\.b?f16|(?:\bk|at::|c10::)(?:Half|BFloat16)"
+    r"|__half\w*|__\w+2half\w*|cuda_(?:fp|bf)16|nv_half|cutlass::half_t|\bhalf2\b"
+    r"|(?<=[<(])half(?= ?\*[>)])|half(?=, *(?:nvcuda::)?wmma::)"
+)
 
 
 class KernelScorer:
