@@ -192,6 +192,12 @@ def test_the_cache_keeps_to_its_size(monkeypatch, tmp_path):
     assert len(list(tmp_path.rglob("*.zip"))) == 2
 
 
+def test_the_tiny_tier_has_room_to_compile_on_a_gpu():
+    on_cpu, on_gpu = (problem(device=device).score.args[0].tier for device in ("cpu", "cuda"))
+    assert (on_cpu.untimed_seconds, on_cpu.memory_gib) == (30, 4)
+    assert (on_gpu.untimed_seconds, on_gpu.memory_gib) == (600, 24)
+
+
 def test_long_rows_are_validated_in_pieces_and_ids_can_be_kept(two_ranks):
     data = corpus.from_text(TEXT * 15, 9000, 131_072)
     counts = np.ones((DATA.vocabulary, DATA.vocabulary))

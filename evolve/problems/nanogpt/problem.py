@@ -13,7 +13,7 @@ from evolve import Fault, Limits, Problem, Stage, UsageError
 from evolve.problems.nanogpt import corpus, language, progress, scores, scripts
 from evolve.problems.nanogpt import tokenizer as tokenizers
 from evolve.problems.nanogpt.runner import Task
-from evolve.problems.nanogpt.tiers import TIERS, Tier
+from evolve.problems.nanogpt.tiers import TIERS, Tier, with_room_for_a_gpu
 
 SHORT_RUN_SHARE = 0.2  # The stage trains for this share of the time that the goal `loss` allows.
 SHORT_RUN_TOP = 0.6  # This share of the programs goes on from the stage to a full run.
@@ -97,6 +97,8 @@ def problem(
     if goal_is_time and target is None:
         raise UsageError("The goal time needs a loss to reach on this text; add --set target=LOSS.")
     gpus = processes if _uses_gpus(tier, device) else 0
+    if gpus:
+        chosen_tier = with_room_for_a_gpu(chosen_tier)
     if seconds is None:
         seconds = _usual_seconds(chosen_tier, goal_is_time, gpus)
 

@@ -1,6 +1,6 @@
 """The three sizes of the problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,3 +66,12 @@ SPEEDRUN = Tier(
     memory_gib=32,
 )
 TIERS = {tier.name: tier for tier in (TINY, SHAKESPEARE, SPEEDRUN)}
+
+
+def with_room_for_a_gpu(tier: Tier) -> Tier:
+    """Return a tier with the time and the memory that CUDA and torch.compile need, even for a tiny model."""
+    return replace(
+        tier,
+        untimed_seconds=max(tier.untimed_seconds, SHAKESPEARE.untimed_seconds),
+        memory_gib=max(tier.memory_gib, SHAKESPEARE.memory_gib),
+    )
