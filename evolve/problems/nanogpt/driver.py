@@ -191,12 +191,13 @@ def _set_up_rank(settings: dict[str, Any], rank: int, threads: int) -> None:
     job.device = device
     job.report = _state.recorder.report
     _state.job = job
-    if on_gpu:
-        torch.cuda.set_device(device)
     if _state.script:
+        # CUDA must not start yet, or it would ignore a PYTORCH_ALLOC_CONF that the script sets.
         _set_variables_of_torchrun(job)
-    elif job.processes > 1:
-        _join_process_group(job, on_gpu)
+    else:
+        _use_own_gpu()
+        if job.processes > 1:
+            _join_process_group(job, on_gpu)
     random.seed(job.seed)
     np.random.seed(job.seed)
     torch.manual_seed(job.seed)
@@ -206,7 +207,15 @@ def _set_up_rank(settings: dict[str, Any], rank: int, threads: int) -> None:
         rule = "harness.start must be given" if _state.script else "setup must return"
         raise TypeError(f"{rule} a torch.nn.Module, not {type(_state.model).__name__}")
     _state.model.train(job.trains)
+    if _state.script:
+        _use_own_gpu()  # The script has chosen the GPU only for its own thread.
     _wait_for_gpu()
+
+
+def _use_own_gpu() -> None:
+    """Make this rank's GPU the current one of this thread. That starts CUDA."""
+    if _state.job.device.type == "cuda":
+        torch.cuda.set_device(_state.job.device)
 
 
 def _set_variables_of_torchrun(job: SimpleNamespace) -> None:
