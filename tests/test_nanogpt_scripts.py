@@ -15,7 +15,7 @@ from training_programs import CHEATS, CONTEXT, DATA, KNOWN, PAIRS, PAIRS_LOSS, T
 from evolve import Invalid, UsageError
 from evolve.evaluators import devices, streams
 from evolve.problems import nanogpt
-from evolve.problems.nanogpt import compiled, corpus, progress, scripts, shards, tokenizer
+from evolve.problems.nanogpt import compiled, corpus, driver_cache, progress, scripts, shards, tokenizer
 from evolve.problems.nanogpt.problem import problem
 
 STARTER = Path(nanogpt.__file__).parent / "starter"
@@ -182,6 +182,25 @@ def test_only_what_the_seed_compiled_reaches_other_programs(monkeypatch, tmp_pat
     assert cache_of("cheat").archives() == (b"sound", b"poison")
     assert cache_of("another").archives() == (b"sound", b"")
     assert cache_of("cheat", "cuda").archives() == (b"", b"")
+
+
+def test_triton_finds_its_kernels_in_another_scratch_folder(monkeypatch, tmp_path):
+    triton_cache = pytest.importorskip("triton.runtime.cache")
+    for name in ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
+        monkeypatch.setenv(name, "")  # This has them put back after the test.
+
+    def start_sandbox(name, archive):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        return driver_cache.CacheFolder(archive, b""), triton_cache.FileCacheManager("KEY")
+
+    folder, manager = start_sandbox("first", b"")
+    manager.put_group("add.json", {"add.cubin": manager.put(b"code", "add.cubin")})
+    archive = folder.pack()
+    shutil.rmtree(tmp_path / "first")
+    folder, manager = start_sandbox("second", archive)
+    assert Path(manager.get_group("add.json")["add.cubin"]).read_bytes() == b"code"
+    assert folder.pack() == b""
 
 
 def test_the_cache_keeps_to_its_size(monkeypatch, tmp_path):

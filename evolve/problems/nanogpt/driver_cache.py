@@ -1,6 +1,7 @@
 """Unpack and pack the caches of torch.compile and Triton. This runs in the sandbox: see `compiled.py`."""
 
 import io
+import json
 import os
 import zipfile
 from contextlib import suppress
@@ -19,6 +20,7 @@ class CacheFolder:
         self._seeds_files = self._files()
         self._unpack(own)
         self._known_files = self._files()
+        self._relocate_tritons_indexes()
 
     def pack(self) -> bytes:
         """Return an archive of the files that are not the seed's. It is empty if nothing new was compiled."""
@@ -36,6 +38,16 @@ class CacheFolder:
         if packed:
             with zipfile.ZipFile(io.BytesIO(packed)) as archive:
                 archive.extractall(self._folder)
+
+    def _relocate_tritons_indexes(self) -> None:
+        """Point the index of each Triton kernel to the files beside it, or Triton would compile it again.
+
+        An index holds full paths, and without user namespaces every sandbox has another scratch folder.
+        """
+        for index in self._folder.glob("triton/*/__grp__*.json"):
+            names = json.loads(index.read_bytes())["child_paths"]
+            paths = {name: str(index.with_name(name)) for name in names}
+            index.write_text(json.dumps({"child_paths": paths}))
 
     def _files(self) -> set[Path]:
         return {path for path in self._folder.rglob("*") if path.is_file() and path.suffix != ".lock"}
