@@ -321,12 +321,15 @@ def test_a_garbled_report_is_refused_and_a_diverged_step_is_left_out():
         ({"tokenizer": "own_val_0.bin"}, "not a Hugging Face tokenizer.json"),
         ({"downloads": "nowhere"}, "no folder of downloads"),
         ({"downloads": ".", "data": "input.txt"}, "would show"),
+        ({"downloads": "."}, r"would show the data .*own_val_0\.bin"),
+        ({"downloads": "hub"}, "would show the data .*datasets--fineweb"),
         ({"data": ".", "goal": "bpb"}, "needs the tokenizer that made the shards"),
     ],
 )
 def test_bad_parameters_get_one_sentence(tmp_path, parameters, why):
     (tmp_path / "plain.py").write_text("x = 1")
     (tmp_path / "broken.py").write_text("import (")
+    (tmp_path / "hub/datasets--fineweb").mkdir(parents=True)
     for name in ("own_train_0.bin", "own_val_0.bin"):
         shards.write(tmp_path / name, [1, 2] * 200)
     with pytest.raises(UsageError, match=why):

@@ -172,6 +172,13 @@ def _checked_downloads(folder: Path, data: Path | None, script: scripts.UserScri
             raise UsageError(
                 f"The downloads {folder} would show {secret} to programs; name a smaller folder."
             )
+    # Hugging Face's cache often holds data sets too, and a user's shards may be links into it.
+    data_sets = [*folder.glob("datasets--*"), *folder.rglob("*_val_*.bin")]
+    if data_sets:
+        raise UsageError(
+            f"The downloads {folder} would show the data {min(data_sets)} to programs; "
+            "name a folder that holds no data."
+        )
     if script and (folder.is_relative_to(script.path.parent) or script.path.is_relative_to(folder)):
         raise UsageError(f"The downloads {folder} must lie apart from the script's folder; move them.")
     return folder
