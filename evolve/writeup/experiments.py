@@ -78,9 +78,11 @@ class Experiments:
             settings = reader.launches()[-1]["settings"]
         if self.wanted is False or changes.inherits or not changes.by_number:
             return False
-        if self.wanted is None and (settings.get("judge") or settings.get("task_model")):
+        calls_a_model = settings.get("judge") or settings.get("task_model")
+        if self.wanted is None and (calls_a_model or settings.get("compute_price")):
             self.wanted = False
-            self._say("This scorer calls a model, so experiments cost money; give --experiments to run them.")
+            reason = "This scorer calls a model" if calls_a_model else "This campaign has a --compute-price"
+            self._say(f"{reason}, so experiments cost money; give --experiments to run them.")
             return False
         return True
 

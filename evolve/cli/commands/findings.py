@@ -29,7 +29,7 @@ def findings(
         bool | None,
         typer.Option(
             help="Whether changes are undone and measured. "
-            "Default: yes, unless the scorer calls a model or the changes are very many.",
+            "Default: yes, unless that costs money or the changes are very many.",
             show_default=False,
         ),
     ] = None,
