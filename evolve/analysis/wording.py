@@ -67,7 +67,7 @@ def status(summary: Data) -> str:
     if state["state"] == "paused" and state["was_told_to_pause"]:
         ending = "It was paused."
     used = "" if state["state"] == "finished" else _other_budgets(state, with_attempts=True)
-    return f"{attempts} attempts in {time_taken}. {ending}{used}"
+    return f"{_attempt_count(attempts)} in {time_taken}. {ending}{used}"
 
 
 def _other_budgets(state: Data, *, with_attempts: bool = False) -> str:

@@ -83,11 +83,12 @@ def arms(reader: Reader) -> list[Row]:
 def holdout_uses(reader: Reader) -> int:
     """Return how often a winner has been taken to the holdout, under any version of the scorer."""
     # A winner that replaces a banned one may be concluded in the same round, and so leave no further row.
-    sql = """SELECT max((SELECT count(*) FROM conclusions), count(*)) FROM (
+    # A launch that made no attempt measured only the seed, which every result is compared with anyway.
+    sql = """SELECT max((SELECT count(*) FROM conclusions WHERE round > 0 OR program != ?), count(*)) FROM (
         SELECT DISTINCT program, version FROM evaluations
         WHERE program IN (SELECT program FROM leaders) AND program != ? AND purpose = 'holdout'
     )"""
-    return int(reader.one(sql, SEED))
+    return int(reader.one(sql, SEED, SEED))
 
 
 def cut_off(reader: Reader) -> int:
