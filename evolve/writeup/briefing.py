@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from evolve.analysis import wording
 from evolve.analysis.campaign import unified_diff_of
@@ -13,6 +14,7 @@ from evolve.store.evidence import Ended
 from evolve.writeup.evidence import Evidence
 
 MOST_ATTEMPTS = 40
+SHORTEST_REPEAT = 8  # A diff does not repeat this many lines of the best program in a row.
 # These limits are in characters.
 LONGEST_PROGRAM = 24_000
 ALL_DIFFS = 70_000
@@ -56,19 +58,19 @@ def briefing_of(evidence: Evidence) -> Briefing:
         f"# The best program (program {evidence.changes.winner.id})\n{winner}",
     ]
     for event in steering.hints(reader):
-        parts.append(f"# A person's hint after attempt {event.after}\n{clip(event.text or '', LONGEST_NOTE)}")
+        parts.append(f"# A hint given after attempt {event.after}\n{clip(event.text or '', LONGEST_NOTE)}")
     parts.append(
         f"# {len(diffs)} of the {len(evidence.attempts)} attempts, each with its diff from its parent"
     )
     for attempt, diff in diffs.items():
         mark = " It is an ancestor of the best program, or that program." if attempt in ancestors else ""
-        parts.append(f"{_heading(evidence, evidence.attempts[attempt])}{mark}\n{diff}")
+        heading = _heading(evidence, evidence.attempts[attempt])
+        parts.append(f"{heading}{mark}\n{_without_repeats(diff, winner)}")
     if changes:
         parts.append("# The changes from the seed to the best program")
     for number, diff in changes.items():
-        parts.append(
-            f"## Change {number}. Its worth when undone alone: {evidence.worth(number).text}\n{diff}"
-        )
+        heading = f"## Change {number}. Its worth when undone alone: {evidence.worth(number).text}"
+        parts.append(f"{heading}\n{_without_repeats(diff, winner)}")
     return Briefing(description, seed, winner, diffs, changes, ancestors, "\n\n".join(parts))
 
 
@@ -92,6 +94,19 @@ def _diff(evidence: Evidence, attempt: Ended) -> str:
     return "".join(
         unified_diff_of(old.get(name, ""), new.get(name, ""), name) for name in sorted({*old, *new})
     )
+
+
+def _without_repeats(diff: str, winner: str) -> str:
+    """Return a diff in which each long run of added lines that the best program has keeps only its ends."""
+    lines = diff.split("\n")
+    winners_lines = [f"+{line}" for line in winner.split("\n")]
+    runs = SequenceMatcher(None, lines, winners_lines, autojunk=False).get_matching_blocks()
+    for start, _, size in reversed(runs):
+        written = [index for index in range(start, start + size) if lines[index][1:].strip()]
+        if len(written) >= SHORTEST_REPEAT:
+            note = "[The lines between these two are added too, exactly as the best program has them.]"
+            lines[written[0] + 1 : written[-1]] = [note]
+    return "\n".join(lines)
 
 
 def _fitted(texts: Mapping[int, str], room: int) -> dict[int, str]:
