@@ -185,6 +185,7 @@ def test_objections_cause_one_revision_whose_ideas_are_kept_once(exact, tmp_path
         model, prompts = writer(first, GOOD | {"explanations": [together]}, review="OBJECTION: No sorting.")
         _, text = written(exact, tmp_path / name, model=model)
     assert len(prompts) == 3 and "No sorting" in prompts[2] and "sorts a list" not in text
+    assert "[Untested. Undoing changes 1, 2: that gives the seed" in text
     assert "undone one at a time, change 2 showed no worth" in text
     assert "No sorting" in (tmp_path / "again/review.txt").read_text()
     with evolve.load(exact).reading() as reader:
@@ -227,6 +228,36 @@ def test_check_finds_what_was_altered(exact, tmp_path, format):
         assert done.exit_code == 1 and message in done.stdout
     (tmp_path / result["files"][1]).write_text("Another chart.")
     assert checked("\n", "\n").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["![Chart](progress.svg) Up 12%", "\n\n[note]: it rose by 12%", 'Words\n[note]: <a> "It rose by 12%"'],
+)
+def test_check_sees_a_number_on_a_line_that_only_begins_like_a_chart_or_a_source(text):
+    assert [(each.key, each.written) for each in markdown.found_in(text)] == [(None, "12")]
+
+
+def test_a_steered_and_priced_campaign_with_a_stage_is_described_as_it_was(tmp_path):
+    code = "def score(candidate, rng):\n    return candidate.f()\n"
+    campaign = run(tmp_path, code=code, options="stages=[Stage(score)], holdout=score", attempts=0)
+    evolve.hint(campaign, "Take care. " * 30 + "\nUse a constant.")
+    table = "".join(f"    {number},\n" for number in range(5, 15))
+    child = f"TABLE = [\n{table}]\n" + PROGRAM.format("TABLE[0]", "(7.0 +\n        1.0)")
+    model = Scripted(lambda prompt, seed: f"````python\n{child}````")
+    evolve.resume(campaign, model=model, attempts=1, compute_price=1, quiet=True)
+
+    _, text = written(campaign, tmp_path / "unasked")
+    assert query(campaign, "SELECT count(*) FROM evaluations WHERE purpose = 'ablate'") == [0]
+    assert "\nUse a constant.\n" in text and "1 attempt in" in text and "used before" not in text
+
+    claim = {"text": "The `TABLE` may matter.", "changes": [1, 2], "quote": "TABLE[0]"}
+    model, prompts = writer({"explanations": [claim]})
+    _, text = written(campaign, tmp_path / "asked", experiments=True, model=model)
+    assert "[the program fails without it][change1.worth]" in text
+    assert "does not parse][change3.worth]" in text
+    assert "[Supported." in text
+    assert prompts[0].count("    9,\n") == 1
 
 
 def test_a_ban_undoes_the_figures_and_leaves_the_program_out(exact, tmp_path):

@@ -38,18 +38,7 @@ def attempts(reader: Reader) -> dict[int, Ended]:
     return {row[0]: Ended(*row) for row in reader.db.execute(sql)}
 
 
-def fails_a_stage(reader: Reader, program: int) -> bool:
-    """Return whether an ablation saw this program fail a stage, or miss a stage's fixed threshold."""
-    spec = reader.spec()
+def stage_scores(reader: Reader, program: int, stage: str) -> list[float | None]:
+    """Return the scores that ablations gave this program at a stage. One that failed is None."""
     sql = "SELECT score FROM current_evaluations WHERE program = ? AND purpose = 'ablate' AND scorer = ?"
-    for stage in spec.stages:
-        for score in reader.column(sql, program, stage.name):
-            if score is None:
-                return True
-            if (
-                not stage.top
-                and isinstance(stage.threshold, float)
-                and spec.sign * (score - stage.threshold) < 0
-            ):
-                return True
-    return False
+    return list(reader.column(sql, program, stage))

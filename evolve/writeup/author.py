@@ -39,8 +39,9 @@ program changed. Cite only attempts that are marked as ancestors.
 The text must be true of every attempt in the group. The title has at most {prose.LONGEST_TITLE} characters.
 - explanations: up to {MOST_ENTRIES["explanations"]} claims that certain numbered changes cause the gain. \
 Where it can, the engine undoes those changes together, and marks the claim. List all the changes that \
-belong together, so that the program still runs without them, and no others. Say what they do, and put any \
-reason why that helps as a possibility ("may"). Write none if no changes are shown.
+belong together, so that the program still runs without them, and no others. A claim that lists every \
+change, where there are several, stays untested. Say what they do, and put any reason why that helps as a \
+possibility ("may"). Write none if no changes are shown.
 
 An entry is refused if it breaks one of these rules:
 

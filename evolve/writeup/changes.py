@@ -24,6 +24,9 @@ UNTESTED = "untested"
 
 NOT_MEASURED = "not measured"
 BREAKS = "the program fails without it"
+DOES_NOT_PARSE = "not measurable, since the code that is left does not parse"
+BELOW_THRESHOLD = "the program misses a stage's threshold without it"
+ONLY_THE_RESULT = "that gives the seed, so it would only repeat the result, and single out no cause"
 
 
 class Loss(NamedTuple):
@@ -77,8 +80,16 @@ class Changes:
 
     def test(self, numbers: Collection[int]) -> tuple[str, Loss]:
         """Return the mark of the claim that these changes cause some of the gain, and the evidence for it."""
+        if len(numbers) > 1 and self._gives_the_seed(numbers):
+            return UNTESTED, Loss(None, ONLY_THE_RESULT)
         loss = self._loss(numbers, is_fresh=self._spec.needs_confirmation)
         return self.mark(loss), loss
+
+    def _gives_the_seed(self, undone: Collection[int]) -> bool:
+        try:
+            return self._program_with(self.by_number.keys() - set(undone)) == SEED
+        except BadEdit:
+            return False
 
     def mark(self, loss: Loss) -> str:
         """Return a claim's mark. Under noise it is refuted only if a large loss is ruled out."""
@@ -101,13 +112,13 @@ class Changes:
         try:
             variant = self._program_with(self.by_number.keys() - set(undone))
         except BadEdit:
-            return Loss(None, BREAKS)
+            return Loss(None, DOES_NOT_PARSE)
         if variant is None:
             return Loss(None, NOT_MEASURED)
         if variant == self.winner.id:  # Only comments and layout differ.
             return Loss(Interval(0.0, 0.0, 0.0, 0), variant=variant)
-        if variant != SEED and evidence.fails_a_stage(self._reader, variant):
-            return Loss(None, "the program is stopped by a stage without it", variant)
+        if variant != SEED and (reason := self._stopped_by_a_stage(variant)):
+            return Loss(None, reason, variant)
         round = variant if is_fresh else ROUND
         ours, theirs = self._scores(self.winner.id, round), self._scores(variant, round)
         if self.ablation and not is_fresh:
@@ -118,6 +129,20 @@ class Changes:
             return Loss(None, "not measurable, since the best program's score does not repeat", variant)
         lead = self._lead(ours, theirs)
         return Loss(lead, "" if lead else NOT_MEASURED, variant)
+
+    def _stopped_by_a_stage(self, variant: int) -> str | None:
+        """Return why an ablation saw a variant get no further than a stage, or None if it did not."""
+        for stage in self._spec.stages:
+            for score in evidence.stage_scores(self._reader, variant, stage.name):
+                if score is None:
+                    return BREAKS
+                if (
+                    not stage.top
+                    and isinstance(stage.threshold, float)
+                    and self._spec.sign * (score - stage.threshold) < 0
+                ):
+                    return BELOW_THRESHOLD
+        return None
 
     def _program_with(self, kept: Collection[int]) -> int | None:
         return self._reader.program_with(fingerprint(self._files_with(kept)))

@@ -11,7 +11,7 @@ from evolve.core.text import number
 from evolve.report.scrubbing import Scrubber
 from evolve.store import Reader, evidence
 from evolve.store.evidence import Ended
-from evolve.writeup.changes import REFUTED, SUPPORTED, Changes, Loss
+from evolve.writeup.changes import ONLY_THE_RESULT, REFUTED, SUPPORTED, Changes, Loss
 from evolve.writeup.document import Figure, Statement, listed, one_line
 
 REPORT_FILE = "report.html"
@@ -180,10 +180,10 @@ class Evidence:
             )
             if mark not in (SUPPORTED, REFUTED):
                 text += " That is too uncertain to decide."
-        if mark == SUPPORTED and len(numbers) > 1:
+        if len(numbers) > 1 and (mark == SUPPORTED or loss.why_none == ONLY_THE_RESULT):
             idle = [each for each in numbers if self.changes.mark(self.changes.worth(each)) == REFUTED]
             if idle:
-                text += " That holds for the group only: "
+                text += " That holds for the group only: " if mark == SUPPORTED else " When they were "
                 text += f"undone one at a time, {_changes_text(idle)} showed no worth."
         return self._of_loss("test." + "+".join(map(str, numbers)), text, loss)
 

@@ -1,5 +1,6 @@
 """The sections that a write-up has on one campaign. The model's prose is optional in each."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -22,6 +23,7 @@ from evolve.writeup.document import (
     Listing,
     Paragraph,
     Table,
+    one_line,
 )
 from evolve.writeup.evidence import Evidence, counted
 from evolve.writeup.prose import Prose
@@ -30,8 +32,9 @@ from evolve.writeup.threats import threats
 MOST_STEPS = 15
 MOST_FAILURES = 8
 MOST_CHANGES = 40
-LONGEST_DESCRIPTION = 3000  # This is in characters, as is the next.
+LONGEST_DESCRIPTION = 3000  # This is in characters, as are the next two.
 LONGEST_CHANGE = 700
+HINT_WIDTH = 100
 PATCH_FILE = "changes.patch"
 
 _SUMMARY = "The summary that evolve show prints"
@@ -101,6 +104,20 @@ class Sections:
             yield Items(
                 [self._evidence.statement(f"steering{n}", line, source) for n, line in enumerate(steering, 1)]
             )
+        yield from self._long_hints(steering)
+
+    def _long_hints(self, steering: list[str]) -> Iterator[Block]:
+        """Quote the hints that the lines on steering cut short, since the rest may name the winning idea."""
+        evidence = self._evidence
+        for event in self._summary["steering"]["events"]:
+            is_long = event["kind"] == "hint" and len(one_line(event["text"])) > steering_words.LONGEST_QUOTE
+            if is_long and any(steering_words.event_line(event) in line for line in steering):
+                name = evidence.figure(f"hint{event['id']}", f"Hint {event['id']}", "The table steering")
+                yield Paragraph([name, " reads:"])
+                # A listing keeps its lines as they are, and a hint is often one long line.
+                text = evidence.scrubber.text(event["text"])
+                lines = (textwrap.fill(line, HINT_WIDTH) for line in text.split("\n"))
+                yield Listing("\n".join(lines))
 
     def _result(self) -> Iterator[Block]:
         evidence, summary = self._evidence, self._summary

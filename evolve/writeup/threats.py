@@ -52,7 +52,7 @@ def _from_outside(evidence: Evidence) -> Iterator[tuple[str, str]]:
     steering = evidence.summary["steering"]
     kinds = {event["kind"] for event in steering["events"]}
     if kinds & {"hint", "add"}:
-        yield "people", "A person gave hints or programs, so the ideas need not be the search's own."
+        yield "people", "The search was given hints or programs, so the ideas need not be its own."
     if steering["population_from"]:
         yield "warm-start", "The search began from an earlier campaign, whose cost is not counted here."
     if steering["banned_programs"]:
