@@ -4,6 +4,7 @@ import pytest
 from campaigns import SEED, query, script, write
 from inprocess import InProcess, resume_in_process, run_in_process
 from test_asking import OPTIONS, asked, echo
+from test_spending import Metered
 
 import evolve
 from evolve.core.records import Prompt, Reply
@@ -130,3 +131,38 @@ def test_a_rescoring_buys_the_task_models_replies_again_only_if_it_sees_no_chang
     assert sum(query(run.path, "SELECT cost_usd FROM calls WHERE purpose = 'task'")) == pytest.approx(
         task.bill
     )
+
+
+@pytest.mark.parametrize("change", ["seen", "unseen"])
+def test_the_calls_of_a_rescoring_that_fails_on_the_seed_count_against_the_cap(change, tmp_path):
+    code = """
+        def score(candidate, rng, context):
+            context.judge("Is it good?", metric=True)
+            replies = context.ask.map([f"old {candidate.f()} {number}" for number in range(3)])
+            assert "BROKEN" not in replies
+            return candidate.f()
+        def holdout(candidate, rng):
+            return {"score": 0, "tests": {"one": 0, "two": 0}}
+    """
+    options = "holdout=holdout, holdout_decides=True"
+    problem = write(tmp_path / "problem", code, options)
+    reply = ["fine"]
+    task = Metered("task", lambda prompt: reply[0], lambda prompt: 100, limit=300)
+    judge = Metered("judge", lambda prompt: f"{prompt.opening} 5", lambda prompt: 10, limit=300)
+    models = {"model": script(), "task_model": task, "judge": judge}
+    run = evolve.run(problem, attempts=0, max_cost=100, out=tmp_path / "run", **models, **OPTIONS)
+
+    reply[0] = "BROKEN"
+    if change == "seen":
+        write(problem, code.replace("old {", "new {"), options)
+    for _ in range(2):
+        with pytest.raises(evolve.Fault, match="as it was, but the calls count against --max-cost"):
+            evolve.resume(run, rescore=True, quiet=True, **models)
+    assert len(task.prompts) == (6 if change == "seen" else 9)
+    assert len(judge.prompts) == 9
+    bill = task.bill + judge.bill
+    assert sum(query(run.path, "SELECT cost_usd FROM calls")) == pytest.approx(bill)
+
+    write(problem, code, options)
+    summary = evolve.resume(run, attempts=5, max_cost=bill, quiet=True, **models).summary()
+    assert (summary["stop_reason"], task.bill + judge.bill) == ("cost", bill)

@@ -24,8 +24,8 @@ from evolve.tasks.discovery import Origin
 
 if TYPE_CHECKING:  # A check that asks no model loads no model's code.
     from evolve.search.asking import ScorerModels
-    from evolve.search.spending.journal import Journal, JournalReceipt
-    from evolve.search.spending.receipts import Question
+    from evolve.search.spending.journal import Journal
+    from evolve.search.spending.receipts import Question, Receipt, SeedReceipts
 
 
 class CheckStep(NamedTuple):
@@ -38,16 +38,16 @@ class CheckStep(NamedTuple):
 
 @dataclass
 class Checker:
-    """Scores a program before there is a store, and keeps the results so that they can be stored later."""
+    """Scores a program outside a search, and keeps the results so that they can be stored later."""
 
     evaluator: Evaluator
     spec: Spec
     random_seed: int
     scorer_models: "ScorerModels | None" = None
-    # Their calls are written down here, since there is no store yet.
-    journal: "Journal | None" = None
+    # Their calls are written down here.
+    journal: "Journal | SeedReceipts | None" = None
     # The calls, and the evaluations, that have been made so far.
-    calls: list["JournalReceipt"] = field(default_factory=list)
+    calls: list["Receipt"] = field(default_factory=list)
     steps: list[CheckStep] = field(default_factory=list)
     # The seed's files, with any construction that it starts from. By default these are the spec's files.
     bundle: Mapping[str, str] = field(default_factory=dict)
@@ -141,7 +141,7 @@ class Checker:
             asker = self.scorer_models.for_evaluation(Purpose.CHECK, self._new_receipt, shares=shares)
         return await self.evaluator.evaluate(files, scorer, self._streams.next(scorer), asker=asker)
 
-    def _new_receipt(self, question: "Question") -> "JournalReceipt":
+    def _new_receipt(self, question: "Question") -> "Receipt":
         assert self.journal
         is_listed = question.key in self.journal.shared
         receipt = self.journal.scorers_receipt(question)

@@ -5,27 +5,38 @@ from evolve.store.reader import Reader
 from evolve.store.writer import Store
 
 
-def first(reader: Reader, key: str) -> tuple[int, Reply] | None:
-    """Return the earliest call that got a reply to the question with this key, and that reply."""
+def first(reader: Reader, key: str, after: int = 0) -> tuple[int, Reply] | None:
+    """Return the earliest call that got a reply to the question with this key, and that reply.
+
+    Only the calls whose ids are above `after` count.
+    """
     sql = """SELECT id, reply, finish_reason FROM calls
-        WHERE question = ? AND finish_reason IS NOT NULL ORDER BY id LIMIT 1"""
-    row = reader.db.execute(sql, [key]).fetchone()
+        WHERE question = ? AND id > ? AND finish_reason IS NOT NULL ORDER BY id LIMIT 1"""
+    row = reader.db.execute(sql, [key, after]).fetchone()
     if row is None:
         return None
     call, text, finish_reason = row
     return call, Reply(text, finish_reason)
 
 
-def first_reply(reader: Reader, key: str) -> Reply | None:
-    """Return the earliest reply to the question with this key, if it has one."""
-    found = first(reader, key)
-    return found[1] if found else None
+def last_call_before_try(store: Store) -> int:
+    """Return the id of the last call before the present try of a new scorer.
+
+    The id is stored, so that a try which is cut short can go on with the replies that it has bought.
+    """
+    launch = store.launches()[-1]["id"]
+    known = store.fact("last_call")
+    if not known or known["launch"] != launch:
+        known = {"launch": launch, "call": store.one("SELECT coalesce(max(id), 0) FROM calls")}
+        store.set_facts(last_call=known)
+    return int(known["call"])
 
 
-def set_all_aside(store: Store) -> None:
-    """See that no reply so far is looked up again. The calls and their costs stay."""
+def set_aside(store: Store, last_call: int) -> None:
+    """See that no reply up to this call is looked up again. The calls and their costs stay."""
+    sql = "UPDATE calls SET question = NULL, unused = NULL WHERE question IS NOT NULL AND id <= ?"
     with store.writing():
-        store.db.execute("UPDATE calls SET question = NULL, unused = NULL WHERE question IS NOT NULL")
+        store.db.execute(sql, [last_call])
 
 
 def unused(reader: Reader) -> list[tuple[int, str, Reply]]:

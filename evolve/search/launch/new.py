@@ -171,7 +171,7 @@ async def begin(
         store_seeds(store, checker, settings, asdict(pool.guards), control.display.progress.started)
         if warm_start:
             warm_start.store_in(store, settings.islands)
-    if checker.journal:
+    if isinstance(checker.journal, Journal):
         checker.journal.delete()
     control.folder = folder
     control.display.say(f"Campaign {folder}")
@@ -200,16 +200,16 @@ def store_seeds(
     for seed in (checker, *checker.others):
         program = store.add_program(seed.bundle, seed.fingerprint(), None)
         store_checks(store, program, seed, settings)
+        for receipt in seed.calls:
+            assert isinstance(receipt, JournalReceipt)
+            _store_call(store, receipt)
     store.add_leader(SEED, 0)
 
 
 def store_checks(store: Store, program: int, checker: Checker, settings: Settings) -> None:
-    """Store the evaluations and the calls with which a seed was checked."""
+    """Store the evaluations with which a seed was checked."""
     for purpose, scorer, result in checker.steps:
         store.add_evaluation(program, purpose, scorer, result, compute_cost(result, settings))
-    for receipt in checker.calls:
-        if not receipt.is_stored:
-            _store_call(store, receipt)
 
 
 def _store_call(store: Store, receipt: JournalReceipt) -> None:

@@ -1,12 +1,10 @@
 """Begin a new version of a campaign's scorer, for `evolve resume --rescore`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass
-from functools import partial
 
 from evolve.core.errors import Fault, UsageError
-from evolve.core.records import SEED, IslandEvent
+from evolve.core.records import SEED, CallPurpose, IslandEvent
 from evolve.core.settings import Settings, flag
 from evolve.core.text import check_no_secret
 from evolve.evaluators import noise
@@ -19,12 +17,11 @@ from evolve.search.checking import Checker
 from evolve.search.control import Control, Stopping
 from evolve.search.launch.new import store_checks
 from evolve.search.progress import Progress
-from evolve.search.spending.journal import Journal
 from evolve.search.spending.ledger import Ledger
+from evolve.search.spending.receipts import SeedReceipts
 from evolve.search.spending.restoring import restore
 from evolve.search.steering import standing
 from evolve.store import Store, breeding, steering, task_replies, versions
-from evolve.store import folder as folders
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class NewVersion:
 
     reason: str
     seed: Checker
-    keeps_replies: bool  # The task model's stored replies serve the new version too.
+    receipts: SeedReceipts
 
     def store_in(self, store: Store, settings: Settings) -> None:
         """Set the old scores aside, empty the islands, and plan which programs are to be scored again."""
@@ -45,8 +42,8 @@ class NewVersion:
             standing.plan_rescoring(store, programs, members, wanted)
             store.add_events(None, [IslandEvent("evict", island, program) for island, program in members])
             versions.begin(store, self.reason)
-            if not self.keeps_replies:
-                task_replies.set_all_aside(store)
+            task_replies.set_aside(store, self.receipts.last_outdated)
+            store.mark_used(self.receipts.calls())
             store.set_facts(spec=asdict(self.seed.spec))
             store_checks(store, SEED, self.seed, settings)
             store.add_leader(SEED, store.counted_attempts())
@@ -60,9 +57,13 @@ async def try_on_seed(
     models: Sequence[Model],
     control: Control,
     *,
+    reason: str,
     keeps_replies: bool,
-) -> Checker:
-    """Score the campaign's seed with this pool. If that fails, the Fault leaves the campaign as it was."""
+) -> NewVersion:
+    """Score the campaign's seed with this pool. If that fails, the campaign gains only the calls it made.
+
+    If `keeps_replies` is true, the task model's stored replies serve the new version too.
+    """
     say = control.display.say
     control.display.progress.phase = "scoring the seed again"
     bundle = store.program(SEED).bundle
@@ -79,21 +80,24 @@ async def try_on_seed(
     # The seed's calls are priced by the dearest so far, and the search's proposals say nothing of them.
     ledger.progress.dearest_call = 0.0
 
-    path = folders.seed_verdicts(store.folder, pool.origin.name) if settings.scorer_models else None
-    with closing(Journal(settings, ledger.progress, path)) as journal:
-        if keeps_replies:
-            journal.stored_reply = partial(task_replies.first_reply, store)
-        scorer_models = ScorerModels(settings, models, ledger, say)
-        checker = Checker(pool, spec, settings.seed, scorer_models, journal, bundle=bundle)
-        try:
-            warning = await checker.check_seed()
-        except UsageError:
-            raise
-        except Fault as fault:
-            raise Fault(
-                f"{fault}\nThe campaign is as it was. It keeps its own seed, so if that has to change too, "
-                f"use `evolve run PROBLEM --population {store.folder}`."
-            ) from None
+    outdates_replies = settings.task_model and not keeps_replies
+    receipts = SeedReceipts(store, task_replies.last_call_before_try(store) if outdates_replies else 0)
+    scorer_models = ScorerModels(settings, models, ledger, say)
+    checker = Checker(pool, spec, settings.seed, scorer_models, receipts, bundle=bundle)
+    try:
+        warning = await checker.check_seed()
+    except UsageError:
+        raise
+    except Fault as fault:
+        # What a model said may be the cause. So the next try asks the judge again, and the task model too
+        # unless it keeps that model's replies.
+        store.mark_used(receipts.calls(CallPurpose.JUDGE))
+        store.drop_facts("last_call")
+        but = ", but the calls count against --max-cost" if checker.calls else ""
+        raise Fault(
+            f"{fault}\nThe campaign is as it was{but}. It keeps its own seed, so if that has to change too, "
+            f"use `evolve run PROBLEM --population {store.folder}`."
+        ) from None
     for line in filter(None, [*spec.notes, warning]):
         say(line)
-    return checker
+    return NewVersion(reason, checker, receipts)

@@ -20,7 +20,7 @@ from evolve.search.checking import make_pool
 from evolve.search.control import Control
 from evolve.search.launch import description, moving, sameness
 from evolve.search.launch.changes import changed_for_resume, check_same_scorer_models
-from evolve.search.launch.new_version import NewVersion, try_on_seed
+from evolve.search.launch.new_version import try_on_seed
 from evolve.search.launch.preparing import (
     make_models,
     open_models,
@@ -30,7 +30,6 @@ from evolve.search.launch.preparing import (
 )
 from evolve.search.running import search
 from evolve.store import Reader, Store, steering, versions
-from evolve.store import folder as folders
 from evolve.tasks import discovery
 
 # A launch that stopped for one of these reasons, or that stored none, left its search unfinished.
@@ -92,8 +91,9 @@ async def _resume_rescored(
     new_version = None
     if reason:
         store.launch = 0  # Every stored launch is an earlier one.
-        seed = await try_on_seed(store, pool, settings, models, control, keeps_replies=keeps_replies)
-        new_version = NewVersion(reason, seed, keeps_replies)
+        new_version = await try_on_seed(
+            store, pool, settings, models, control, reason=reason, keeps_replies=keeps_replies
+        )
         control.display.say(f"{reason}, so version {store.scorer_version + 1} of the scorer begins.")
 
     def store_changes() -> None:
@@ -104,7 +104,6 @@ async def _resume_rescored(
                 versions.replace_pickle(store, pool.pickled)
 
     over = _begin_resume(store, pool, settings, models, control, store_changes)
-    (store.folder / folders.SEED_VERDICTS).unlink(missing_ok=True)
     with pool.reporting(store.add_dependencies):
         await search(store, pool, with_machine_defaults(settings, models, pool), models, control, over)
 

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -45,8 +45,6 @@ class Journal:
         self._times_asked: Counter[tuple[str, Prompt]] = Counter()
         self._times_keyed: Counter[str] = Counter()
         self.shared: dict[str, JournalReceipt] = {}  # These are the task model's shared replies, by key.
-        # This looks a shared reply up in a campaign that exists already, as when its seed is scored again.
-        self.stored_reply: Callable[[str], Reply | None] = lambda key: None
         self._file: IO[bytes] | None = None
         if path:
             try:
@@ -98,10 +96,6 @@ class Journal:
         receipt = JournalReceipt(self, f"{key}-{self._times_keyed[key]}", model, prompt, purpose, key)
         if is_shared:
             self.shared[key] = receipt
-            if not self.rows[receipt.key] and (stored := self.stored_reply(key)):
-                receipt.reply = stored
-                receipt.is_stored = True
-                return receipt
         return self._counted(receipt)
 
     def _counted(self, receipt: "JournalReceipt") -> "JournalReceipt":
@@ -167,7 +161,6 @@ class JournalReceipt:
         self.model = model
         self.prompt = prompt
         self.purpose = purpose
-        self.is_stored = False  # The campaign holds this reply, and has counted its cost.
         self._journal = journal
         self._own = settings_of(model, journal.settings)
         self._ceiling = 0.0

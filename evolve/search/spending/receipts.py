@@ -89,22 +89,25 @@ class StoredReceipt:
 class ScorersReceipts:
     """Hands out receipts for the calls of a campaign's scorers. A reply that is paid for comes first.
 
-    That is a shared reply of the task model, or any reply that no stored evaluation has used.
+    That is a shared reply of the task model, or any reply that no stored evaluation has used. The task
+    model's replies up to the call `last_outdated` are passed over.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, last_outdated: int = 0) -> None:
         self._store = store
+        self._last_outdated = last_outdated
         self._unused: defaultdict[str | tuple[str, str, str], list[tuple[int, Reply]]] = defaultdict(list)
         for call, model, prompt, reply in store.unused_verdicts():
             self._unused[model, prompt.system, prompt.user].append((call, reply))
         for call, key, reply in task_replies.unused(store):
-            self._unused[key].append((call, reply))
+            if call > last_outdated:
+                self._unused[key].append((call, reply))
 
     def receipt(self, question: Question, attempt: int | None) -> StoredReceipt:
         purpose, model, prompt, key, is_shared = question
         receipt = StoredReceipt(self._store, model, prompt, purpose, attempt, key)
         if key and is_shared:
-            paid_for = task_replies.first(self._store, key)
+            paid_for = task_replies.first(self._store, key, after=self._last_outdated)
         else:
             unused = self._unused.get(key or (model, prompt.system, prompt.user))
             paid_for = unused.pop(0) if unused else None
@@ -117,3 +120,27 @@ class ScorersReceipts:
         for receipt in receipts:
             if receipt.key and receipt.reply:
                 self._unused[receipt.key].append((receipt.call, receipt.reply))
+
+
+class SeedReceipts:
+    """Takes the place of a journal when a stored campaign's seed is scored under a new scorer.
+
+    The calls go straight into the campaign, so they count against its cap however the scoring ends.
+    """
+
+    def __init__(self, store: Store, last_outdated: int) -> None:
+        self.last_outdated = last_outdated
+        self.shared: set[str] = set()  # These are the keys of the shared questions that have been asked.
+        self._receipts = ScorersReceipts(store, last_outdated)
+        self._handed_out: list[StoredReceipt] = []
+
+    def scorers_receipt(self, question: Question) -> StoredReceipt:
+        if question.key and question.is_shared:
+            self.shared.add(question.key)
+        receipt = self._receipts.receipt(question, attempt=None)
+        self._handed_out.append(receipt)
+        return receipt
+
+    def calls(self, purpose: CallPurpose | None = None) -> list[int]:
+        """Return the ids of the calls that have served the seed, or of those with this purpose."""
+        return [receipt.call for receipt in self._handed_out if purpose in (None, receipt.purpose)]
