@@ -7,6 +7,7 @@ from test_asking import OPTIONS, asked, echo
 from test_spending import Metered
 
 import evolve
+from evolve.analysis import pareto
 from evolve.core.records import Prompt, Reply
 from evolve.core.surveys import DOES_NOT_WORK
 from evolve.search.steering.warm_start import WarmStart
@@ -77,6 +78,27 @@ def test_a_ban_brings_back_the_front_that_the_banned_program_had_pushed_out(tmp_
     resume_in_process(tmp_path, evaluator)
     with evolve.load(tmp_path).reading() as reader:
         assert {2, 3, 7} <= {program for _, program in reader.members()}
+
+
+def test_a_rescoring_scores_the_whole_front_again_even_what_is_on_no_island(tmp_path, monkeypatch):
+    code = """
+        def score(candidate, rng):
+            return {"score": 1 * candidate.f(), "speed": -candidate.f()}
+    """
+    options = 'objectives={"speed": "max"}'
+    problem = write(tmp_path / "problem", code, options)
+    # The first child leads throughout, and the others are on the front only for their speed.
+    sizes = {"policy": "greedy", "islands": 1, "island_size": 2, "attempts": 5}
+    run = evolve.run(problem, model=script(9, 8, 7, 6, 5), out=tmp_path / "run", **sizes, **OPTIONS)
+    with run.reading() as reader:
+        assert not {4, 5, 6} & {program for _, program in reader.members()}
+
+    write(problem, code.replace("1 *", "2 *"), options)
+    with monkeypatch.context() as patch:
+        patch.setattr(pareto, "MOST_SHOWN", 2)  # A summary lists only a part of a large front.
+        evolve.resume(run, model=script(), rescore=True, quiet=True)
+    with run.reading() as reader:
+        assert [program["score"] for program in pareto.front(reader)["programs"]] == [18, 16, 14, 12, 10, 0]
 
 
 def test_a_ban_does_not_fall_back_on_a_seed_that_fails(tmp_path):

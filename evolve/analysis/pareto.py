@@ -1,6 +1,6 @@
 """The Pareto front: the programs that no other program beats on every objective at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evolve.store import Reader, breeding
@@ -13,15 +13,13 @@ def front(reader: Reader) -> dict[str, Any] | None:
 
     The program with the best score comes first. Of programs that are equal, the earliest stands for all.
     """
-    spec = reader.spec()
-    metric_signs = {name: sign for name, sign in spec.objectives.items() if name != "score"}
-    if not metric_signs:
+    signs = _signs(reader)
+    metrics = list(signs)[1:]
+    if not metrics:
         return None
-    signs = {"score": spec.sign, **metric_signs}
-    rows = list(breeding.scores_with_metrics(reader, list(metric_signs)))
-    on_front = _unbeaten(rows, list(signs.values()))
+    on_front = _rows_on_front(reader, signs)
     programs = [
-        {"id": program, "score": score, "metrics": dict(zip(metric_signs, values, strict=True))}
+        {"id": program, "score": score, "metrics": dict(zip(metrics, values, strict=True))}
         for program, score, *values in _spread_evenly(on_front)
     ]
     return {
@@ -29,6 +27,23 @@ def front(reader: Reader) -> dict[str, Any] | None:
         "size": len(on_front),
         "programs": programs,
     }
+
+
+def whole_front(reader: Reader) -> list[int]:
+    """Return every program on the front, however many. There are none if the score is the only objective."""
+    signs = _signs(reader)
+    return [row[0] for row in _rows_on_front(reader, signs)] if len(signs) > 1 else []
+
+
+def _signs(reader: Reader) -> dict[str, int]:
+    """Return each objective with the sign that makes higher better. The score comes first."""
+    spec = reader.spec()
+    return {"score": spec.sign} | {name: sign for name, sign in spec.objectives.items() if name != "score"}
+
+
+def _rows_on_front(reader: Reader, signs: Mapping[str, int]) -> list[tuple[Any, ...]]:
+    rows = list(breeding.scores_with_metrics(reader, list(signs)[1:]))
+    return _unbeaten(rows, list(signs.values()))
 
 
 def _unbeaten(rows: Sequence[tuple[Any, ...]], signs: Sequence[int]) -> list[tuple[Any, ...]]:

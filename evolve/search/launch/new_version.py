@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from evolve.analysis import pareto
 from evolve.core.errors import Fault, UsageError
 from evolve.core.records import SEED, CallPurpose, IslandEvent
 from evolve.core.settings import Settings, flag
@@ -37,7 +38,7 @@ class NewVersion:
         members = list(store.members())
         leaders = [program for program, _ in reversed(store.all_leaders())]
         wanted = max(len({program for _, program in members}), standing.places(store))
-        programs = [*breeding.seeds(store), *leaders, *standing.on_front(store)]
+        programs = [*breeding.seeds(store), *leaders, *pareto.whole_front(store)]
         with store.writing():
             standing.plan_rescoring(store, programs, members, wanted)
             store.add_events(None, [IslandEvent("evict", island, program) for island, program in members])

@@ -34,7 +34,7 @@ def apply_bans(store: Store) -> None:
         successors = [program for program in ranked if program not in members][: len(leaving)]
         seat(store, successors, vacancies=Counter(island for island, _ in leaving))
         # One cheat can have pushed a whole front off the islands.
-        seat(store, on_front(store), vacancies=Counter())
+        seat(store, pareto.whole_front(store), vacancies=Counter())
     if restored:
         seat(store, ranking(store, MOST_RESTORED, among=restored), vacancies=Counter())
     _rescore_missed(store)
@@ -63,12 +63,6 @@ def _rescore_missed(store: Store) -> None:
     missed = [program for program in standing[:wanted] if not store.may_breed(program)]
     if missed:
         plan_rescoring(store, missed, wanted=wanted)
-
-
-def on_front(store: Store) -> list[int]:
-    """Return the programs on the campaign's Pareto front. There are none if it has only the score."""
-    front = pareto.front(store)
-    return [program["id"] for program in front["programs"]] if front else []
 
 
 def places(store: Store) -> int:
