@@ -88,6 +88,39 @@ def test_a_campaign_screens_shows_only_practice_failures_and_reports_on_the_hold
         evolve.resume(campaign, model=Scripted(None), task_model=Scripted(None, "task"), quiet=True)
 
 
+def test_no_way_of_going_on_holds_out_an_example_that_was_shown(data, tmp_path):
+    first, _ = optimise(data, lambda prompt, seed: "red", ["red"])
+    # The second campaign shows other examples, and must still remember those of the first.
+    others = tmp_path / "others.jsonl"
+    others.write_text(lines(RECORDS[:12]).replace("thing", "other"))
+    models = {"model": Scripted(None), "task_model": Scripted(lambda prompt, seed: "red", "task")}
+    options = {"attempts": 0, "operators": "rewrite", **QUIETLY}
+    second = evolve.run(
+        "prompt", set={"data": others}, program=first.path, out=tmp_path / "b", **models, **options
+    )
+    evolve.resume(first, set={"data": others}, rescore=True, **models, **QUIETLY)
+
+    models["task_model"] = Scripted(None, "task")  # No call may be made.
+    moved = {"set": {"data": data, "split": 1}, **models, **options}
+    refusal = "The holdout would now have examples that the proposer of .* may have been shown"
+    with pytest.raises(evolve.UsageError, match=refusal):
+        evolve.resume(first, rescore=True, **moved)
+    for source in ({"population": second.path}, {"program": first.path / "best/seed.txt"}):
+        with pytest.raises(evolve.UsageError, match=refusal):
+            evolve.run("prompt", out=tmp_path / "c", **source, **moved)
+
+
+def test_an_example_is_known_again_with_other_columns_as_its_input(data):
+    shown = set(problem(data).shown)
+    assert shown.isdisjoint(problem(data).held_out)
+    data.write_text(lines(record | {"kind": "toy", "name": f"no. {n}"} for n, record in enumerate(RECORDS)))
+    assert shown.isdisjoint(problem(data).held_out)
+    wider = problem(data, input=("kind", "input"))
+    assert shown & set(wider.held_out)
+    assert set(wider.shown).isdisjoint(wider.held_out)
+    assert set(wider.shown) & set(problem(data, input=("name",)).held_out)
+
+
 def test_a_prompt_that_won_by_luck_has_no_confirmed_gain(data):
     split = split_of(data)
     lucky = inputs_of([*split.validation, *split.holdout[:3]])

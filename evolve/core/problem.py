@@ -18,6 +18,7 @@ Scorer = Callable[..., Any]
 
 _SIZE = re.compile(r"(?i)(?P<count>\d+\.?\d*) *(?P<prefix>[KMGT])(?P<binary>i?)B?")
 _GREATEST_DEPTH = 500
+_SEQUENCES = ("stages", "files", "hidden", "preload", "features", "editable", "notes", "shown", "held_out")
 
 
 class Invalid(Exception):
@@ -183,6 +184,10 @@ class Problem:
     holdout: Scorer | None = None
     # Whether the gain is measured on the holdout's `tests`, so that the search's scores only guide it.
     holdout_decides: bool = False
+    # Texts that identify the examples that feedback may quote, and those that the holdout uses.
+    # A campaign refuses to hold out an example that its programs may have been shown.
+    shown: Sequence[str] = ()
+    held_out: Sequence[str] = ()
     # Whether the score is a speed-up over `context.original`, which is timed in the same evaluation.
     paired: bool = False
     # The interpreter, or the virtual environment, that commands find as `python`.
@@ -229,7 +234,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         self._check_arguments()
-        for name in ("stages", "files", "hidden", "preload", "features", "editable", "notes"):
+        for name in _SEQUENCES:
             object.__setattr__(self, name, _as_tuple(getattr(self, name)))
         for stage in self.stages:
             _require(isinstance(stage, Stage), "entry of stages", "a Stage(...)", stage)

@@ -140,6 +140,9 @@ class Spec:
     # How many calls to the task model it took to score the seed once.
     task_calls: int = 0
     holdout_decides: bool = False
+    # These are digests of the problem's texts, so that no held-out example is stored.
+    shown: Sequence[str] = ()
+    held_out: Sequence[str] = ()
     paired: bool = False
     # The files beside which a paired problem times its programs. They stay as the campaign found them.
     original: Mapping[str, str] = field(default_factory=dict)

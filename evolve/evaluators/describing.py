@@ -1,6 +1,8 @@
 """Describe a loaded problem to the engine, which never runs the problem's code and needs plain values."""
 
+import hashlib
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 from evolve.core.problem import Problem, Stage
@@ -29,6 +31,8 @@ def describe(loaded: LoadedProblem) -> Spec:
         stages=tuple(_describe_stage(name, stage, problem) for name, stage in loaded.stages.items()),
         holdout=problem.holdout is not None,
         holdout_decides=bool(problem.holdout_decides),
+        shown=_digests(problem.shown),
+        held_out=_digests(problem.held_out),
         paired=bool(problem.paired),
         original=loaded.original if problem.paired else {},
         confirm=problem.confirm is not None,
@@ -48,6 +52,10 @@ def describe(loaded: LoadedProblem) -> Spec:
         version=problem.version or default_version,
         machine=describe_machine(loaded.limits, has_own_tools=loaded.environment is not None),
     )
+
+
+def _digests(texts: Iterable[str]) -> list[str]:
+    return sorted({hashlib.sha256(ascii(text).encode()).hexdigest()[:12] for text in texts})
 
 
 def _describe_stage(name: str, stage: Stage, problem: Problem) -> StageSpec:

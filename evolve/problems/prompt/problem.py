@@ -65,6 +65,8 @@ def problem(
         stages=[Stage(exam.screen, threshold="parent", top=TOP_SHARE)] if exam.split.minibatch else [],
         holdout=exam.holdout,
         holdout_decides=True,
+        shown=exam.split.identities(exam.split.shown),
+        held_out=exam.split.identities(exam.split.holdout),
         hidden=[data.resolve()],
         notes=list(_notes(rows, found, exam.split)),
         version=1,

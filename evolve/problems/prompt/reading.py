@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,16 @@ class Row:
     place: str  # This says where it is in the file, such as "line 12".
     input: str
     answers: tuple[str, ...]
+    record: Mapping[str, Any] = field(default_factory=dict)  # This has all of its columns.
+    input_columns: Sequence[str] = ()
+
+    @property
+    def cells(self) -> list[str]:
+        return [_text(value) for value in self.record.values()]
+
+    @property
+    def input_cells(self) -> list[str]:
+        return [_text(self.record.get(name)) for name in self.input_columns]
 
     @property
     def is_complete(self) -> bool:
@@ -57,7 +67,8 @@ def read_rows(path: Path, form: Format, inputs: Sequence[str], answer: str) -> l
     if answer in inputs:
         raise TableError(f"The column {answer!r} is named as both input and answer", "name two columns")
     found = [
-        Row(place, _input(record, inputs), _answers(record.get(answer))) for place, record in records.items()
+        Row(place, _input(record, inputs), _answers(record.get(answer)), record, inputs)
+        for place, record in records.items()
     ]
     for row in found:
         if _SURROGATE.search("".join([row.input, *row.answers])):

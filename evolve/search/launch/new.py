@@ -20,7 +20,7 @@ from evolve.search import proposer, seeds
 from evolve.search.asking import ScorerModels
 from evolve.search.checking import Checker, make_pool
 from evolve.search.control import Control
-from evolve.search.launch import description
+from evolve.search.launch import description, shown
 from evolve.search.launch.preparing import (
     make_models,
     open_models,
@@ -113,6 +113,7 @@ async def score_seed(
     """
     journal = journal or Journal(settings, Progress())
     say = control.display.say
+    shown.in_sources(settings, pool.spec)  # A spoilt holdout is refused before any money is spent.
     bundles = {path: seeds.read(path, pool) for path in settings.program or [None]}
     specs = {path: seeds.as_seed(pool.spec, bundle) for path, bundle in bundles.items()}
     for spec in specs.values():
@@ -158,6 +159,7 @@ async def begin(
     """
     settings = _with_policy(settings, pool.spec)
     warm_start = settings.population and WarmStart.read(settings.population, checker.spec.seed_files)
+    shown_earlier = shown.in_sources(settings, pool.spec)
     folder = settings.out or folders.claim(pool.origin.name)
     with Store.create(folder, pool.pickled) as store:
         store.set_facts(origin=asdict(pool.origin), cwd=str(Path.cwd()), objects=list(objects))
@@ -169,6 +171,7 @@ async def begin(
         store.add_dependencies(pool.digests)
         store.set_facts(without_words=description.digests_without_words(pool))
         store_seeds(store, checker, settings, asdict(pool.guards), control.display.progress.started)
+        shown.remember(store, shown_earlier)
         if warm_start:
             warm_start.store_in(store, settings.islands)
     if isinstance(checker.journal, Journal):

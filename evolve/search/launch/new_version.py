@@ -16,6 +16,7 @@ from evolve.search.asking import ScorerModels
 from evolve.search.budget import Budget
 from evolve.search.checking import Checker
 from evolve.search.control import Control, Stopping
+from evolve.search.launch import shown
 from evolve.search.launch.new import store_checks
 from evolve.search.progress import Progress
 from evolve.search.spending.ledger import Ledger
@@ -42,6 +43,7 @@ class NewVersion:
         with store.writing():
             standing.plan_rescoring(store, programs, members, wanted)
             store.add_events(None, [IslandEvent("evict", island, program) for island, program in members])
+            shown.remember(store, shown.in_campaign(store, self.seed.spec))
             versions.begin(store, self.reason)
             task_replies.set_aside(store, self.receipts.last_outdated)
             store.mark_used(self.receipts.calls())
@@ -69,6 +71,7 @@ async def try_on_seed(
     control.display.progress.phase = "scoring the seed again"
     bundle = store.program(SEED).bundle
     spec = seeds.as_seed(pool.spec, bundle)
+    shown.in_campaign(store, spec)  # A spoilt holdout is refused before any money is spent.
     for name, text in spec.reference.items():
         check_no_secret(text, f"The file {name}")
     require_hidden(models, pool.secret_paths, settings.confine)
