@@ -90,16 +90,9 @@ def revalidate(
     from evolve.studies import revalidation
 
     folder = folders.find(run)
-    names, objects = _split_models({"task_model": task_model})
-    options = {
-        "task_model": names["task_model"],
-        "objects": objects,
-        "repeats": repeats,
-        "workers": workers,
-        "max_cost": max_cost,
-        "problem": problem,
-        "confine": confine,
-    }
+    options = _study_options(
+        task_model, repeats=repeats, workers=workers, max_cost=max_cost, problem=problem, confine=confine
+    )
     return drive(lambda control: revalidation.revalidate(folder, slice, control, **options), quiet)
 
 
@@ -122,16 +115,9 @@ def ablate(
     from evolve.studies import ablation
 
     folder = folders.find(run)
-    names, objects = _split_models({"task_model": task_model})
-    options = {
-        "task_model": names["task_model"],
-        "objects": objects,
-        "repeats": repeats,
-        "workers": workers,
-        "max_cost": max_cost,
-        "problem": problem,
-        "confine": confine,
-    }
+    options = _study_options(
+        task_model, repeats=repeats, workers=workers, max_cost=max_cost, problem=problem, confine=confine
+    )
     return drive(lambda control: ablation.ablate(folder, keep, control, **options), quiet)
 
 
@@ -140,6 +126,12 @@ def load(run: str | os.PathLike[str]) -> Campaign:
     campaign = Campaign(folders.find(run))
     with campaign.reading():  # A campaign that cannot be read is refused now, not at its first use.
         return campaign
+
+
+def _study_options(task_model: str | Model | None, **others: Any) -> dict[str, Any]:
+    """Return the options of a study, in which a task model that is an object stands apart from its name."""
+    names, objects = _split_models({"task_model": task_model})
+    return {**names, "objects": objects, **others}
 
 
 def _split_models(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[Model]]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from evolve.core.records import SEED, Purpose
 from evolve.core.settings import token_cost
+from evolve.core.text import SECONDS_AN_HOUR
 from evolve.store import Reader, totals
 from evolve.store.reader import Row
 
 SLICES = 10
 CHOSEN_PER_SLICE = 3
-_SECONDS_PER_HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _call_cost(bill: Row, rates: tuple[float, ...] | None) -> float | None:
 def _evaluation_cost(bill: Row, hourly: float | None) -> float | None:
     cost: float | None = bill["cost_usd"]
     if cost is None and hourly is not None:
-        cost = bill["seconds"] * hourly / _SECONDS_PER_HOUR
+        cost = bill["seconds"] * hourly / SECONDS_AN_HOUR
     return cost
 
 

@@ -12,6 +12,7 @@ from evolve.core.errors import UsageError
 
 # A program, a reply or a settings file may have at most this many bytes.
 MAX_SOURCE = 2**20
+SECONDS_AN_HOUR = 3600
 # These are the environment variables that models' tables have named as holding a key. The set only grows.
 KEY_VARIABLES: set[str] = set()
 
@@ -125,7 +126,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     if seconds < 60:
         return f"{seconds:.0f} s"
-    hours, rest = divmod(round(seconds), 3600)
+    hours, rest = divmod(round(seconds), SECONDS_AN_HOUR)
     minutes, whole_seconds = divmod(rest, 60)
     if hours:
         return f"{hours} h {minutes} min"

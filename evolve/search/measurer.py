@@ -17,6 +17,7 @@ from evolve.core.records import (
     purpose_of,
 )
 from evolve.core.settings import Settings
+from evolve.core.text import SECONDS_AN_HOUR
 from evolve.core.threads import together
 from evolve.evaluators.cascade import Cascade
 from evolve.evaluators.pool import Evaluator
@@ -39,7 +40,7 @@ def compute_cost(result: Evaluation, settings: Settings) -> float | None:
     """Return the dollars that an evaluation's time cost, or None if no `--compute-price` was given."""
     if settings.compute_price is None:
         return None
-    return result.seconds * settings.compute_price / 3600
+    return result.seconds * settings.compute_price / SECONDS_AN_HOUR
 
 
 class Measurer:

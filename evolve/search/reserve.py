@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from evolve.core.errors import Fault
 from evolve.core.records import Spec
 from evolve.core.settings import Settings, flag
+from evolve.core.text import SECONDS_AN_HOUR
 from evolve.evaluators import noise
 from evolve.models import Model
 from evolve.search.spending.ledger import Ledger
 
 CONCLUSION_SHARE = 1 / 3  # The race and the confirmation take at most this share of a budget.
 FEWEST_CONFIRMATIONS = 3
-SECONDS_AN_HOUR = 3600
 
 
 class NoRoom(Fault):

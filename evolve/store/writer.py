@@ -27,7 +27,7 @@ from evolve.core.records import (
     Ticket,
     purpose_of,
 )
-from evolve.core.text import redactor, storable
+from evolve.core.text import SECONDS_AN_HOUR, redactor, storable
 from evolve.store import folder as folders
 from evolve.store import keeping
 from evolve.store.artifacts import add_artifact
@@ -266,8 +266,8 @@ class Store(Reader):
 
     def _price_evaluations(self, hourly: float) -> None:
         if self.one("SELECT 1 FROM evaluation_totals WHERE cost_usd IS NULL"):
-            sql = "UPDATE evaluations SET cost_usd = seconds * ? / 3600 WHERE cost_usd IS NULL"
-            self.db.execute(sql, [hourly])
+            sql = "UPDATE evaluations SET cost_usd = seconds * ? / ? WHERE cost_usd IS NULL"
+            self.db.execute(sql, [hourly, SECONDS_AN_HOUR])
             recount(self.db, "evaluation")
 
     # Attempts and calls

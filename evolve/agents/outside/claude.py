@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.agents.outside.meter import Meter, count, figure, total
-from evolve.agents.outside.named import NamedAgent, Run, folder_from
+from evolve.agents.outside.named import SECONDS_FOR_A_COMMAND, NamedAgent, Run, folder_from
 from evolve.agents.outside.pricing import STEP_INPUT, STEP_OUTPUT
 from evolve.models.usage import Usage, read_usage
 
@@ -15,7 +15,6 @@ _FLAGS = (
     "--print --input-format stream-json --output-format stream-json --verbose "
     "--dangerously-skip-permissions --no-session-persistence"
 )
-_SECONDS_FOR_A_COMMAND = 3600  # A trial may wait for a worker far longer than the usual two minutes.
 
 
 class Claude(NamedAgent):
@@ -42,8 +41,8 @@ class Claude(NamedAgent):
         variables = {
             "CLAUDE_CONFIG_DIR": str(run.folder),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "BASH_DEFAULT_TIMEOUT_MS": str(1000 * _SECONDS_FOR_A_COMMAND),
-            "BASH_MAX_TIMEOUT_MS": str(1000 * _SECONDS_FOR_A_COMMAND),
+            "BASH_DEFAULT_TIMEOUT_MS": str(1000 * SECONDS_FOR_A_COMMAND),
+            "BASH_MAX_TIMEOUT_MS": str(1000 * SECONDS_FOR_A_COMMAND),
         }
         if run.assignment.confine:
             variables["IS_SANDBOX"] = "1"  # Without this, it refuses to run unattended as root.

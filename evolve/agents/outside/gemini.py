@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from evolve.agents.outside.meter import NOTHING, count, total
-from evolve.agents.outside.named import NamedAgent, Run, folder_from
+from evolve.agents.outside.named import SECONDS_FOR_A_COMMAND, NamedAgent, Run, folder_from
 from evolve.agents.outside.pricing import STEP_INPUT
 from evolve.models.usage import Usage
 
 _FLAGS = "--output-format stream-json --approval-mode yolo --skip-trust"
-_SECONDS_FOR_A_COMMAND = 3600  # A trial is silent while it waits for a worker.
 
 
 class Gemini(NamedAgent):
@@ -36,7 +35,7 @@ class Gemini(NamedAgent):
     def _prepare(self, run: Run) -> tuple[list[str], dict[str, str]]:
         settings: dict[str, Any] = {
             "general": {"enableAutoUpdate": False},
-            "tools": {"shell": {"inactivityTimeout": _SECONDS_FOR_A_COMMAND}},
+            "tools": {"shell": {"inactivityTimeout": SECONDS_FOR_A_COMMAND}},
         }
         if "GOOGLE_GENAI_USE_VERTEXAI" not in self._own.env:
             login = "gemini-api-key" if os.environ.get("GEMINI_API_KEY") else "oauth-personal"

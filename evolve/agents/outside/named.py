@@ -19,7 +19,7 @@ from evolve.agents.outside.run_folder import LoginCopy, copied_login, new_folder
 from evolve.core.agent_tables import AgentSettings
 from evolve.core.errors import Fault, UsageError
 from evolve.core.settings import Settings
-from evolve.core.text import dollars, storable
+from evolve.core.text import SECONDS_AN_HOUR, dollars, storable
 from evolve.core.threads import together
 from evolve.models.command_line import parse_command
 
@@ -27,6 +27,8 @@ LOOK_SECONDS = 0.05  # A running agent's cost is looked at this often.
 LOOKS_PER_LOGIN = 10  # Its login is looked at once in this many times.
 LAST_WORD_SECONDS = 3  # An agent that is asked to stop has this long to report its cost.
 LONGEST_SILENCE = 600  # OpenCode waits out a limit without a word, and is ended after this many seconds.
+# A trial may wait silently for a worker far longer than an agent usually lets a command run.
+SECONDS_FOR_A_COMMAND = SECONDS_AN_HOUR
 LONGEST_EVENT = 2**24  # bytes
 # An event of an unexpected shape raises one of these.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)

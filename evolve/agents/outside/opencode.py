@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evolve.agents.outside.meter import NOTHING, count, figure
-from evolve.agents.outside.named import NamedAgent, Run, folder_from
+from evolve.agents.outside.named import SECONDS_FOR_A_COMMAND, NamedAgent, Run, folder_from
 from evolve.core.agent_tables import AgentSettings
 from evolve.core.settings import Settings
 from evolve.models.usage import Usage
@@ -15,7 +15,6 @@ from evolve.models.usage import Usage
 _FLAGS = "run --format json --auto --title evolve"
 # The steps of its subagents are missing from its events, and their cost would be too.
 _SETTINGS = {"permission": {"task": "deny"}, "autoupdate": False, "share": "disabled", "snapshot": False}
-_SECONDS_FOR_A_COMMAND = 3600  # A trial may wait for a worker far longer than the usual two minutes.
 _OTHER_KEYS = {"google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")}
 
 
@@ -47,7 +46,7 @@ class OpenCode(NamedAgent):
         variables = {
             "XDG_DATA_HOME": str(run.folder),
             "OPENCODE_CONFIG_CONTENT": json.dumps(_SETTINGS),
-            "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(1000 * _SECONDS_FOR_A_COMMAND),
+            "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(1000 * SECONDS_FOR_A_COMMAND),
         }
         return [*_FLAGS.split(), *self._arguments], variables
 

@@ -1,4 +1,4 @@
-"""Run `evolve run` or `evolve resume` as a process of its own, which outlives the server."""
+"""Run an evolve command as a process of its own. That of `run` or `resume` outlives the server."""
 
 import signal
 import subprocess
@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import anyio
 import psutil
 
 from evolve.analysis.campaign import Campaign
@@ -41,6 +42,15 @@ def command_line(command: str, arguments: Sequence[str], settings: Mapping[str, 
     if any("\0" in word for word in words):
         raise UsageError("An argument may not hold the character NUL.")
     return words
+
+
+async def output_of(words: Sequence[str]) -> str:
+    """Run a command to its end, and return what it printed. If it fails, that is raised as a Fault."""
+    done = await anyio.run_process(words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, check=False)
+    printed = done.stdout.decode(errors="replace")
+    if done.returncode != 0:
+        raise Fault(printed)
+    return printed
 
 
 def launch(words: Sequence[str], folder: Path) -> bool:

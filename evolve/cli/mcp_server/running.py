@@ -1,12 +1,10 @@
 """The tools that run something. A tool's docstring is the description that the agent reads."""
 
-import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import anyio
 from pydantic import BaseModel, ConfigDict, Field
 
 from evolve.cli.mcp_server import background
@@ -74,11 +72,7 @@ class Runner:
         _refuse_commands([task_model or ""])
         settings = {"config": self.config, "set": _assignments(parameters), "task_model": task_model}
         words = background.command_line("check", arguments, settings)
-        done = await anyio.run_process(words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, check=False)
-        printed = done.stdout.decode(errors="replace")
-        if done.returncode != 0:
-            raise Fault(printed)
-        return printed
+        return await background.output_of(words)
 
     def start_campaign(
         self,

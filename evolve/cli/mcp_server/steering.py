@@ -1,17 +1,14 @@
 """The tools that steer a campaign. A tool's docstring is the description that the agent reads."""
 
-import subprocess
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import anyio
 from pydantic import Field
 
 from evolve import steering
 from evolve.cli.mcp_server import background
 from evolve.cli.mcp_server.reading import CampaignFolder
 from evolve.cli.steering import event_lines, hint_lines, pause_lines
-from evolve.core.errors import Fault
 
 ProgramId = Annotated[int, Field(description="The program's id, as read_lineage gives it.")]
 Hours = Annotated[float | None, Field(description="The hours that a person spent on this, for the ledger.")]
@@ -49,11 +46,7 @@ async def add_program(
     The campaign may be running or stopped. The result is an error unless the program got a score.
     """
     words = background.command_line("add", [campaign, program], {"parent": parent, "hours": hours})
-    done = await anyio.run_process(words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, check=False)
-    printed = done.stdout.decode(errors="replace")
-    if done.returncode != 0:
-        raise Fault(printed)
-    return printed
+    return await background.output_of(words)
 
 
 def ban_program(
