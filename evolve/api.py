@@ -131,7 +131,7 @@ def load(run: str | os.PathLike[str]) -> Campaign:
 def _study_options(task_model: str | Model | None, **others: Any) -> dict[str, Any]:
     """Return the options of a study, in which a task model that is an object stands apart from its name."""
     names, objects = _split_models({"task_model": task_model})
-    return {**names, "objects": objects, **others}
+    return {"task_model": names["task_model"], "objects": objects, **others}
 
 
 def _split_models(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[Model]]:
