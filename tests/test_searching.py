@@ -10,7 +10,7 @@ from test_mathematics import built, score
 
 import evolve
 from evolve import Invalid, UsageError
-from evolve.constructions import Search, dump, parse
+from evolve.constructions import Search, drawing, dump, parse
 from evolve.models import Scripted
 
 
@@ -140,3 +140,11 @@ def test_the_learned_method_finds_rank_7_with_signs():
     assert score(built("matmul", shape="2,2,2", starts=1), lambda *_: answer)[0]["rank"] == 7
     with pytest.raises(UsageError, match="use the method flips for 4x4x4"):
         built("matmul", shape="4,4,4", method="learned")
+
+
+def test_a_picture_of_many_steps_is_small_and_keeps_a_lone_spike():
+    flat = [0.5] * 99_999 + [1.0]
+    spiked = [*flat[:5000], 1.0, *flat[5001:]]
+    pictures = [drawing.steps("title", {"h": heights}) for heights in (flat, spiked)]
+    assert pictures[0] != pictures[1]
+    assert len(pictures[1]) < 100_000

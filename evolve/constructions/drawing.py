@@ -72,10 +72,12 @@ def _step_plot(name: str, heights: list[float], top: int) -> list[str]:
         return top + _PLOT_HEIGHT * (high - height) / spread
 
     outline = [(x_of(0), y_of(0))]
-    for step, height in enumerate(heights):
-        y = y_of(height)
-        outline.append((x_of(step), y))
-        outline.append((x_of(step + 1), y))
+    # Steps that are too narrow to see are drawn together, by their lowest and their highest.
+    together = 1 + len(heights) // (2 * _PLOT_WIDTH)
+    for first in range(0, len(heights), together):
+        group = heights[first : first + together]
+        outline.append((x_of(first), y_of(min(group))))
+        outline.append((x_of(first + len(group)), y_of(max(group))))
     outline.append((x_of(len(heights)), y_of(0)))
 
     scale_x = _PLOT_LEFT - 6
