@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 
 import evolve
 from evolve.core.records import Choice, Evaluation, Prompt, Reply
-from evolve.store import Store, agent_work
+from evolve.store import Store, agent_work, ideas
 from evolve.store.schema import FORMAT
 
 
 @pytest.fixture
 def stored(tmp_path, request):
-    dump = Path(__file__).parent / f"data/format-{getattr(request, 'param', FORMAT - 1)}.sql"
+    dump = Path(__file__).parent / f"data/format-{getattr(request, 'param', FORMAT)}.sql"
     with closing(sqlite3.connect(tmp_path / "campaign.db")) as db:
         db.executescript(dump.read_text())
     return tmp_path
 
 
-@pytest.mark.parametrize("stored", range(1, FORMAT), indirect=True)
+@pytest.mark.parametrize("stored", range(1, FORMAT + 1), indirect=True)
 def test_a_campaign_of_each_format_opens_whole(stored):
     campaign = evolve.load(stored)
     summary, attempts = campaign.summary(), campaign.attempts()
@@ -101,7 +101,7 @@ def test_a_program_that_prompts_quote_is_stored_once(tmp_path):
     assert query(tmp_path / "run", "SELECT count(*) FROM texts WHERE instr(text, ?)", seed) == [1]
 
 
-@pytest.mark.parametrize("stored", range(1, FORMAT), indirect=True)
+@pytest.mark.parametrize("stored", range(1, FORMAT + 1), indirect=True)
 def test_the_totals_are_those_of_the_rows(stored):
     summary = evolve.load(stored).summary()
     assert summary["cost"]["evaluations"] == query(stored, "SELECT count(*) FROM evaluations")[0]
@@ -116,3 +116,13 @@ def test_an_agents_work_is_read_from_a_stored_campaign(stored):
         assert "return 1.5" in agent_work.trial_files(store, trial.id)["program.py"]
         assert [entry.kind for entry in agent_work.transcript(store, 5)] == ["tool", "result"]
         assert agent_work.account(store, 5) == "Larger numbers helped."
+
+
+def test_a_hint_and_an_idea_are_read_from_a_stored_campaign(stored):
+    assert [(hint["text"], hint["hours"]) for hint in evolve.hints(stored)] == [("Try larger numbers.", 0.5)]
+    with Store.open(stored) as store:
+        [idea] = ideas.every(store)
+        assert (idea.title, [each.attempt for each in ideas.tries(store, idea.id)]) == (
+            "Larger numbers",
+            [1, 5],
+        )
