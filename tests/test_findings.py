@@ -3,8 +3,9 @@
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from html import unescape
 from types import SimpleNamespace
 
@@ -122,6 +123,7 @@ def test_with_no_model_it_is_complete_and_links_into_the_report(exact, tmp_path,
         "evolve run PROBLEM --out RUN --model scripted --attempts 2",
         "[a1]: <report.html#page=run&show=a1>",
         "No model wrote",
+        "(lines last edited in [attempt 1][a1])",
     ):
         assert words in text
     assert (tmp_path / "report.html").exists() and (tmp_path / "progress.svg").exists()
@@ -295,7 +297,20 @@ def test_where_programs_inherit_no_explanation_is_tested(tmp_path):
     campaign = run(tmp_path, code=code, attempts=1)
     result, text = written(campaign, tmp_path / "out", model=writer(GOOD)[0], experiments=True)
     assert {each["mark"] for each in result["campaigns"][0]["explanations"]} == {"untested"}
-    assert "untested claim, not a finding" in text and "the code alone does not reproduce it" in text
+    assert "untested claim, not a finding" in text and "code alone may not reproduce" in text
+
+
+def test_a_crossover_that_only_equals_its_second_parent_is_not_ahead(exact, tmp_path):
+    campaign = shutil.copytree(exact, tmp_path / "run")
+    with closing(sqlite3.connect(campaign / "campaign.db")) as db, db:
+        db.execute("UPDATE programs SET score = 5 WHERE id = 3")
+        db.execute("DELETE FROM parents WHERE attempt = 2")
+        db.execute("INSERT INTO parents (attempt, position, program) VALUES (2, 0, 1), (2, 1, 2)")
+    with evolve.load(campaign).reading() as reader:
+        evidence = Evidence(reader, "run", "")
+        assert evidence.gain_over_parent(evidence.attempts[2]) == 4
+        assert "2 with a new scored program, 1 ahead of every parent" in evidence.tried([1, 2]).text
+        assert "It also drew on program 2, which scored 5." in briefing_of(evidence).text
 
 
 def test_a_judged_campaign_is_labelled_and_its_judge_is_not_paid_unasked(tmp_path):

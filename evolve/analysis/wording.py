@@ -299,7 +299,7 @@ def holdout(summary: Data) -> Iterator[str]:
 def inheritance(summary: Data) -> Iterator[str]:
     """Yield a warning if the result depends on constructions that were handed from parent to child."""
     if summary["inherits"]:
-        yield "Each program began from its parent's construction, so the code alone does not reproduce it."
+        yield "Children were given their parent's construction, so code alone may not reproduce the result."
 
 
 # Tables. The first row of each holds its headings.

@@ -122,6 +122,11 @@ def _fitted(texts: Mapping[int, str], room: int) -> dict[int, str]:
 def _heading(evidence: Evidence, attempt: Ended) -> str:
     parent = f"program {attempt.parent}" if attempt.parent else "nothing"
     heading = f"## Attempt {attempt.id}: {attempt.operator} made program {attempt.program} from {parent}."
+    if mate := evidence.second_parent(attempt):
+        heading += (
+            f" It also drew on program {mate.id}, which scored {evidence.score_text(mate.score)}. The diff "
+            "is from the first parent alone, so lines that it adds may be copied from the second, not new."
+        )
     if attempt.score is None:
         return f"{heading} Outcome: {attempt.outcome}. {clip(attempt.hint or '', LONGEST_NOTE)}"
     scores = evidence.score_text(attempt.score), evidence.score_text(attempt.parent_score)

@@ -61,7 +61,7 @@ class Changes:
         return self.differences.show(self.by_number[number])
 
     def attempts(self, numbers: Collection[int]) -> list[int]:
-        """Return the attempts in which the lines that these changes add were first written."""
+        """Return the attempts that gave the lines that these changes add their present form."""
         found = set()
         for number in numbers:
             change = self.by_number[number]
@@ -108,7 +108,7 @@ class Changes:
 
     def _loss(self, undone: Collection[int], is_fresh: bool) -> Loss:
         if self.inherits:
-            return Loss(None, "not measurable, since programs inherit a construction")
+            return Loss(None, "not measured, since programs inherit a construction")
         try:
             variant = self._program_with(self.by_number.keys() - set(undone))
         except BadEdit:

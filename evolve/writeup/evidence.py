@@ -9,8 +9,9 @@ from evolve.analysis.summary import summarise
 from evolve.core.records import SEED, Interval
 from evolve.core.text import number
 from evolve.report.scrubbing import Scrubber
-from evolve.store import Reader, evidence
+from evolve.store import Reader, evidence, history
 from evolve.store.evidence import Ended
+from evolve.store.history import Node
 from evolve.writeup.changes import ONLY_THE_RESULT, REFUTED, SUPPORTED, Changes, Loss
 from evolve.writeup.document import Figure, Statement, listed, one_line
 
@@ -119,6 +120,20 @@ class Evidence:
             return None
         return verdict.lead(attempt.score, attempt.parent_score, self.spec.sign)
 
+    def second_parent(self, attempt: Ended) -> Node | None:
+        """Return the second parent of the program that an attempt made, if it has one."""
+        child = history.node(self.reader, attempt.program) if attempt.program else None
+        return history.node(self.reader, child.mate) if child and child.mate else None
+
+    def _is_ahead(self, attempt: Ended) -> bool:
+        """Return whether an attempt beat its parents. A crossover that only equals one has gained nothing."""
+        if attempt.score is None or (self.gain_over_parent(attempt) or 0) <= 0:
+            return False
+        mate = self.second_parent(attempt)
+        if mate is None or mate.score is None:
+            return True
+        return verdict.lead(attempt.score, mate.score, self.spec.sign) > 0
+
     def tried(self, ids: Collection[int]) -> Figure:
         """Return what came of these attempts."""
         key = "tried." + "+".join(map(str, sorted(ids)))
@@ -129,11 +144,11 @@ class Evidence:
         scores = [attempt.score for attempt in attempts if attempt.score is not None]
         if not scores:
             return f"{counted(len(attempts), 'attempt')}, with no new scored program"
-        ahead = sum((self.gain_over_parent(attempt) or 0) > 0 for attempt in attempts)
+        ahead = sum(self._is_ahead(attempt) for attempt in attempts)
         best = self.score_text(min(scores) if self.spec.minimize else max(scores))
         return (
             f"{counted(len(attempts), 'attempt')}: {len(scores):,} with a new scored program, "
-            f"{ahead:,} ahead of the parent in the search; best search score {best}"
+            f"{ahead:,} ahead of every parent in the search; best search score {best}"
         )
 
     # Ablations

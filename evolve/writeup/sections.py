@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from evolve.analysis import descent, hybrid, steering_words, wording
 from evolve.core.failures import Cause
-from evolve.core.records import GIVEN, HUMAN, SEED
+from evolve.core.records import GIVEN, HUMAN, SEED, CallPurpose
 from evolve.core.text import clip, duration, number
 from evolve.store.evidence import Ended
 from evolve.writeup.changes import SUPPORTED
@@ -220,7 +220,8 @@ class Sections:
         if numbers and len(numbers) < len(changes.by_number):
             yield Paragraph(["Only some of the changes are shown. The report has the whole diff."])
         for each in sorted(numbers):
-            line: list[Inline] = [evidence.place(each), *self._cited(changes.attempts([each]), "written in ")]
+            cited = self._cited(changes.attempts([each]), "lines last edited in ")
+            line: list[Inline] = [evidence.place(each), *cited]
             if changes.ablation:
                 line += [". Worth: ", evidence.worth(each)]
             yield Paragraph([*line, "."])
@@ -233,7 +234,7 @@ class Sections:
         ]
         if changes.inherits:
             sentences.append(
-                "Programs inherit a construction, so no change can be undone alone and measured."
+                "Programs inherit a construction, so evolve does not undo and measure single changes."
             )
         elif not changes.ablation:
             sentences.append("They have not all been undone in turn and measured; evolve ablate does that.")
@@ -285,7 +286,7 @@ class Sections:
         for each in self._prose.explanations:
             mark, _ = self._changes.test(each.changes)
             opening = "The model's claim" if mark == SUPPORTED else f"The model's {mark} claim, not a finding"
-            cited = self._cited(self._changes.attempts(each.changes), "written in ")
+            cited = self._cited(self._changes.attempts(each.changes), "lines last edited in ")
             lines.append([self._evidence.test(each.changes), f" {opening}: ", *each.line, *cited])
         yield Items(lines)
 
@@ -363,6 +364,8 @@ class Sections:
             )
         evaluations = counted(cost["evaluations"], "evaluation")
         sentences.append(f"Its {evaluations} took {duration(cost['evaluation_seconds'])}.")
+        if any(row["purpose"] == CallPurpose.TASK for row in summary["ledger"]["calls"]):
+            sentences.append("That leaves out the time spent waiting for the task model.")
         sentences += wording.cost(summary)
         if hours := summary["ledger"]["people"]["hours"]:
             sentences.append(f"People declared {hours:g} h of work.")

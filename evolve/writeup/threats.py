@@ -30,7 +30,8 @@ def threats(evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield (
             "inherits",
             f"{' '.join(wording.inheritance(summary))} A child may score higher just by going on from that "
-            "construction, so its lead over its parent does not show that its code is better.",
+            "construction, so its lead over its parent does not show that its code is better. Nor does "
+            "the lead over the seed, since the two may have had different time and luck.",
         )
     elif summary["exact"] and not evidence.reader.rests_on_repeating():
         yield (
