@@ -1,0 +1,3 @@
+evolve run autocorrelation --set kind=1 --set seconds=15 --set longest=60 --target 1.5035 --model "$MODEL" --concurrency 1 --workers 1 --attempts 0 --out runs/autocorrelation-1
+evolve hint runs/autocorrelation-1 'There is one core, and the machine is busy, so stop at `seconds` of processor time or at 3 x `seconds` on time.monotonic(), whichever comes first. Never return anything worse than `start`. The best functions have from 600 to 30,000 irregular steps. Others have done well with gradients by FFT on a smoothed maximum that is slowly sharpened, noise, refining from coarse steps, and sequential linear programming.'
+evolve resume runs/autocorrelation-1 --attempts 6

@@ -1,0 +1,5 @@
+evolve run autocorrelation --set kind=2 --set seconds=15 --set longest=60 --target 0.96 --model "$MODEL" --concurrency 1 --workers 1 --attempts 0 --out runs/autocorrelation-2
+evolve hint runs/autocorrelation-2 'There is one core, and the machine is busy, so stop at `seconds` of processor time or at 3 x `seconds` on time.monotonic(), whichever comes first. Never return anything worse than `start`. The best functions have tens of thousands of steps and look like combs of narrow spikes. Gradients by FFT, and refining from coarse steps, are needed to get there.'
+evolve resume runs/autocorrelation-2 --attempts 6
+evolve hint runs/autocorrelation-2 'The search is levelling off in one basin. Others reached 0.96 at 50,000 to 100,000 steps with Dinkelbach iteration: L-BFGS on the square roots of the heights, with the maximum replaced by a log-sum-exp whose sharpness is raised in cycles, and each cycle restarted from a soft setting. Upsampling and then re-optimising gained at each doubling.'
+evolve resume runs/autocorrelation-2 --attempts 9 --target 0.951

@@ -1,0 +1,3 @@
+evolve run binpacking --set kind=weibull --set items=5000 --set instances=2 --model "$MODEL" --concurrency 1 --workers 1 --attempts 0 --out runs/binpacking-weibull
+evolve hint runs/binpacking-weibull 'Items are Weibull with scale 45 and shape 3, rounded, bins hold 100, and an instance has 5,000 items. The function may keep state between calls. The machine is very busy, so each call must be a few NumPy operations, with no compiling or long set-up. The first stage has only 200 items in an instance, some bins are enough for it, and it rejects an excess above 30%.'
+evolve resume runs/binpacking-weibull --attempts 3

@@ -1,0 +1,3 @@
+evolve run kissing --set seconds=6 --set longest=24 --target 604 --model "$MODEL" --concurrency 1 --workers 1 --attempts 0 --out runs/kissing-11
+evolve hint runs/kissing-11 'There is one core, and the machine is busy, so stop at `seconds` of processor time or at 3 x `seconds` on time.monotonic(), whichever comes first. Never return anything worse than `start`. Integer vectors of squared length 4 cannot pass 582. The published 604 is said to keep about 500 such vectors, and to add about 100 whose first eight coordinates are 0, or +-1 on one pair, and whose last three use sqrt(2), in a rotated frame. Search for the supports and the frames; you may scale all vectors to clear fractions.'
+evolve resume runs/kissing-11 --attempts 4

@@ -1,0 +1,1 @@
+evolve run matmul --set shape=3x3x4 --set ring=Z --set seconds=2 --set starts=1 --set inherit=true --operators unchanged --workers 1 --target 29 --attempts 15 --out runs/matmul-3x3x4

@@ -1,0 +1,3 @@
+evolve run overlap --set seconds=10 --set longest=40 --target 0.38088 --model "$MODEL" --concurrency 1 --workers 1 --attempts 0 --out runs/overlap-steps
+evolve hint runs/overlap-steps 'There is one core, and the machine is busy, so stop at `seconds` of processor time or at 3 x `seconds` on time.monotonic(), whichever comes first. Never return anything worse than `start`. Others have done well by searching many starts at a coarse number of steps, refining the best by doubling the steps, and finishing with sequential linear programming or another method that converges on a minimax.'
+evolve resume runs/overlap-steps --attempts 6
