@@ -37,7 +37,7 @@ sys.stdin.read()
 
 def test_the_summary_and_a_live_page_tell_a_running_campaign_from_a_killed_one(run):
     def page(since=""):
-        with urlopen(f"{address}item?key=page&since={since}") as reply:
+        with urlopen(address.replace("?", f"item?key=page&since={since}&")) as reply:
             return json.load(reply)
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
