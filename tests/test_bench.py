@@ -174,8 +174,14 @@ def test_ctrl_c_and_resume_with_the_manuals_policy(tmp_path):
         return value
     """
     flags = "--policies greedy,mine.py:Restless --attempts 3 --repeats 1 --workers 1 --out out --json"
-    process = background("bench", write(tmp_path / "slow", scorer), *flags.split(), cwd=tmp_path)
-    until(lambda: query(out / "slow/greedy/1", "SELECT id FROM attempts"))
+    process = background(
+        "bench",
+        write(tmp_path / "slow", scorer),
+        *flags.split(),
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    )
+    until(lambda: any(query(folder, "SELECT id FROM attempts") for folder in out.glob("slow/*/1")))
     process.send_signal(signal.SIGINT)
     until(lambda: "Finishing" in process.stderr.readline())
     gate.touch()
