@@ -1,0 +1,1 @@
+evolve run circles --set n=144 --set seconds=40 --program gallery/circles-118/program.py --operators unchanged --concurrency 1 --workers 1 --attempts 2 --out runs/circles-144
