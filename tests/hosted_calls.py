@@ -16,7 +16,7 @@ PROMPT = Prompt("The fixed text.", "The parent.")
 @pytest.fixture(params=["direct", "litellm"])
 def route(request, monkeypatch):
     if request.param == "litellm":
-        monkeypatch.setattr(Hosted, "_is_plain", lambda self: False)
+        monkeypatch.setattr(Hosted, "_needs_litellms_client", lambda self: True)
 
 
 async def call(model, prompts=(PROMPT,)):

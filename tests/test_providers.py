@@ -21,7 +21,7 @@ KEY = "sk-planted-0123456789abcdef"
 
 @pytest.fixture(autouse=True)
 def direct(monkeypatch):
-    """Calls go through LiteLLM until this is called. test_wire_formats.py holds the two routes equal."""
+    """The model is treated as a listed one until this is called. The routes are compared elsewhere."""
     is_plain = Hosted._is_plain
     monkeypatch.setattr(Hosted, "_is_plain", lambda self: False)
     return lambda: monkeypatch.setattr(Hosted, "_is_plain", is_plain)

@@ -94,6 +94,8 @@ class Answer:
                 self.take(mapping(item))
             return
         event = mapping(event)
+        if self._take_words_alone(event):
+            return
         if event.get("error") or event.get("object") == "error":
             self.error = Refusal.inside(event.get("error") or event)
         if "choices" in event:
@@ -106,6 +108,26 @@ class Answer:
             self._take_anthropic(event)
         else:
             self._take_openai(event)
+
+    def _take_words_alone(self, event: dict[str, Any]) -> bool:
+        """Take an event in OpenAI's protocol if it holds only more words, and return whether it did.
+
+        A reply has one of these for each token, so they do not take the general way.
+        """
+        try:
+            [choice] = event["choices"]
+            [(field, words)] = choice["delta"].items()
+            says_more = choice.get("index") or choice.get("finish_reason") or choice.get("error")
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return False
+        if says_more or field != "content" or type(words) is not str or not words:
+            return False
+        if event.get("usage") or event.get("x_groq") or event.get("error") or event.get("object") == "error":
+            return False
+        self.served_by = event.get("model") or self.served_by
+        self._pieces.append(words)
+        self._progress += 1
+        return True
 
     def _take_openai(self, event: dict[str, Any]) -> None:
         """Take an event or a whole reply in OpenAI's protocol."""

@@ -10,13 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any
+from ssl import SSLContext
+from typing import TYPE_CHECKING, Any
 
 from evolve.core.errors import Fault
 from evolve.models.answers import Answer
+from evolve.models.failures import Refusal
 from evolve.models.limits import thinking_budget
 from evolve.models.silence import Watch
 from evolve.models.usage import Usage
+
+if TYPE_CHECKING:
+    from httpx import Request
 
 _SERVE_CLAUDE = ("bedrock", "vertex_ai", "azure_ai", "openrouter")
 # An endpoint whose path ends in one of these speaks a protocol that `Answer` reads.
@@ -125,6 +130,14 @@ def thinking_budget_for(listing: Listing, effort: str) -> int:
     return 0
 
 
+def tls_settings() -> SSLContext | bool:
+    """Return the settings with which LiteLLM checks a server's certificate."""
+    from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
+
+    settings: SSLContext | bool = get_ssl_configuration()
+    return settings
+
+
 @cache
 def _quiet_log() -> Any:
     """Return LiteLLM's class that records one call, without its work for callbacks and prices."""
@@ -155,6 +168,7 @@ class Gateway:
 
         self._litellm = _litellm()
         self._name = listing.name
+        self._provider = listing.provider
         self._speaks_openai = listing.provider in ("openai", *self._litellm.openai_compatible_providers)
         given = {"api_base": api_base, "api_key": key}
         self._options: dict[str, Any] = {name: value for name, value in given.items() if value}
@@ -169,8 +183,8 @@ class Gateway:
             messages = [{"role": "user", "content": "."}]
             await self._litellm.acompletion(model="openai/gpt-4o", messages=messages, mock_response=".")
 
-    async def send(self, options: dict[str, Any], answer: Answer, watch: Watch) -> None:
-        """Send one request, and read what comes back into `answer`."""
+    async def send(self, options: dict[str, Any], answer: Answer, watch: Watch) -> "Request | None":
+        """Send one request, and read what comes back into `answer`. Return the request if it is known."""
         streams = "stream" in options
         log = _quiet_log()(self._name, options["messages"], streams, "acompletion", datetime.now(), "", "")
         seen: dict[str, Any] = {}  # This gets the provider's own reply, even if LiteLLM cannot read it.
@@ -181,8 +195,7 @@ class Gateway:
             # Under this name LiteLLM would call an endpoint of Ollama's that knows no tools.
             options["model"] = self._name.replace("ollama/", "ollama_chat/", 1)
         if streams:
-            await _read_stream(await self._litellm.acompletion(**options), answer, watch)
-            return
+            return await _read_stream(await self._litellm.acompletion(**options), answer, watch)
         try:
             response = await self._litellm.acompletion(**options)
         except Exception:
@@ -191,6 +204,11 @@ class Gateway:
         else:
             if not _take_original(seen, answer):
                 answer.take(response.model_dump())
+        return None
+
+    def raise_in_kind(self, refusal: Refusal) -> None:
+        """Raise the error that LiteLLM would have made of a provider's refusal."""
+        self._litellm.exception_type(self._name, refusal, self._provider)
 
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
@@ -205,8 +223,11 @@ def _take_original(seen: Mapping[str, Any], answer: Answer) -> bool:
     return answer.reason is not None
 
 
-async def _read_stream(stream: Any, answer: Answer, watch: Watch) -> None:
-    """Read the provider's own bytes if `Answer` knows their protocol, and otherwise LiteLLM's chunks."""
+async def _read_stream(stream: Any, answer: Answer, watch: Watch) -> "Request | None":
+    """Read the provider's own bytes if `Answer` knows their protocol, and otherwise LiteLLM's chunks.
+
+    Return the request, if it can be seen and was not redirected.
+    """
     response = None
     try:
         if stream.completion_stream is None:  # Some providers are not called until now.
@@ -223,6 +244,7 @@ async def _read_stream(stream: Any, answer: Answer, watch: Watch) -> None:
         if response is not None:
             await response.aclose()
         await stream.aclose()
+    return None if response is None or response.history else response.request
 
 
 def _readable_response(source: Any) -> Any:

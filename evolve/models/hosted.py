@@ -23,6 +23,7 @@ from evolve.models.usage import read_usage
 
 if TYPE_CHECKING:
     from evolve.models.direct import Direct
+    from evolve.models.repeating import Repeater
 
 CONNECT_TIMEOUT = 3.0
 
@@ -44,7 +45,7 @@ class Hosted(Configured):
         self.free = False
         self._redact = redactor()
         self._is_capped = settings.max_cost is not None
-        self._route: Direct | Gateway | None = None
+        self._route: Direct | Gateway | Repeater | None = None
         self._streams_have_usage = False
 
     async def open(self) -> None:
@@ -57,25 +58,34 @@ class Hosted(Configured):
         self._prices = Prices(own, self._listing)
         self.free = self._prices.free
         self._options = Options(own, self._listing, self._is_capped and not self.free)
-        if own.api_base and self._is_plain():
-            from evolve.models.direct import Direct
+        self._route = await self._open_route()
 
+    async def _open_route(self) -> "Direct | Gateway | Repeater":
+        """Return the cheapest way to send this model the requests that LiteLLM would send."""
+        # These import aiohttp, which a command that calls no model should not wait for.
+        from evolve.models.direct import Direct
+        from evolve.models.repeating import Repeater
+
+        own = self._own
+        if own.api_base and self._is_plain():
             key = self._key or os.environ["OPENAI_API_KEY"]
-            self._route = Direct(
-                self._listing.name.removeprefix("openai/"), own.api_base, key, CONNECT_TIMEOUT
-            )
-        else:
-            seconds = longest_call(own.request_timeout)
-            self._route = Gateway(self._listing, own.api_base, self._key, seconds, CONNECT_TIMEOUT)
-            await self._route.open()
+            return Direct(self._listing.name.removeprefix("openai/"), own.api_base, key, CONNECT_TIMEOUT)
+        seconds = longest_call(own.request_timeout)
+        gateway = Gateway(self._listing, own.api_base, self._key, seconds, CONNECT_TIMEOUT)
+        await gateway.open()
+        return gateway if self._needs_litellms_client() else Repeater(gateway, self._key, CONNECT_TIMEOUT)
 
     def _is_plain(self) -> bool:
         """Return whether LiteLLM would only pass the request on, as it is, in OpenAI's protocol."""
         name = self._listing.name
         if not name.startswith("openai/") or name.startswith("openai/responses/"):
             return False
-        needs_care = any(map(os.environ.get, _FOR_LITELLM)) or "?" in (self._own.api_base or "")
-        return not (self._listing.facts or self._own.params or needs_care)
+        has_query = "?" in (self._own.api_base or "")
+        return not (self._listing.facts or has_query or self._needs_litellms_client())
+
+    def _needs_litellms_client(self) -> bool:
+        """Return whether the user has made a setting that may change how LiteLLM sends a request."""
+        return bool(self._own.params) or any(map(os.environ.get, _FOR_LITELLM))
 
     def ceiling(self, input_tokens: int, max_tokens: int | None = None) -> float | None:
         return self._prices.ceiling(input_tokens, self._options.most_output(max_tokens))
