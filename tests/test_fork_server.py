@@ -34,16 +34,16 @@ def test_a_lane_without_namespaces_ends_quietly_when_its_scorer_hangs_up():
     # The fork server kills its process group when it ends, so it gets one of its own.
     server = subprocess.Popen(argv, pass_fds=descriptors, stderr=subprocess.PIPE, process_group=0)
     their_control.close()
-    os.close(their_lifeline)
     try:
         with control, lane:
             wire.send(control, asdict(plan))
             assert not wire.receive(control)["guards"]["namespaces"]
             with their_lane:
-                socket.send_fds(control, [b"!"], [their_lane.fileno()])
+                socket.send_fds(control, [b"!"], [their_lane.fileno(), their_lifeline])
             lane.shutdown(socket.SHUT_WR)
             assert lane.recv(1) == b""  # The lane has ended.
     finally:
         os.close(lifeline)
+        os.close(their_lifeline)
         _, errors = server.communicate()
     assert errors.decode() == ""

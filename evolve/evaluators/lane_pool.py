@@ -12,8 +12,10 @@ from contextlib import contextmanager
 class LanePool:
     """All the lanes of one scorer process. Each is known by the socket that leads to it."""
 
-    def __init__(self, fork_server: socket.socket) -> None:
+    def __init__(self, fork_server: socket.socket, lifeline: int) -> None:
+        """Each lane is handed the worker's `lifeline`, and ends as soon as that can be read."""
         self._fork_server = fork_server
+        self._lifeline = lifeline
         self._all: list[socket.socket] = []
         self._in_use: set[socket.socket] = set()
         self.open_exchanges = 0  # While this is above 0, the timeout must not interrupt the scorer.
@@ -37,7 +39,7 @@ class LanePool:
     def _start_one(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(self._fork_server, [b"!"], [theirs.fileno()])
+            socket.send_fds(self._fork_server, [b"!"], [theirs.fileno(), self._lifeline])
         self._all.append(ours)
 
     @contextmanager

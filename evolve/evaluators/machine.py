@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import sys
+from functools import cache
+from pathlib import Path
 
 from evolve.core.problem import Limits
 from evolve.core.records import Machine
@@ -43,8 +45,15 @@ def _useful_libraries() -> list[str]:
     """Return the name and version of each useful library in the folders that a candidate may read."""
     versions: dict[str, str] = {}
     for folder in libraries():
-        for entry in os.listdir(folder):
-            installed = _INSTALLED.fullmatch(entry.lower())
-            if installed and installed["name"] in _USEFUL_LIBRARIES:
-                versions.setdefault(installed["name"].replace("_", "-"), installed["version"])
+        versions = _useful_versions_in(folder) | versions
     return [f"{name} {version}" for name, version in sorted(versions.items())]
+
+
+@cache
+def _useful_versions_in(folder: Path) -> dict[str, str]:
+    versions: dict[str, str] = {}
+    for entry in os.listdir(folder):
+        installed = _INSTALLED.fullmatch(entry.lower())
+        if installed and installed["name"] in _USEFUL_LIBRARIES:
+            versions.setdefault(installed["name"].replace("_", "-"), installed["version"])
+    return versions

@@ -30,6 +30,13 @@ class UsedFiles(NamedTuple):
     written: list[str]
 
 
+class BuiltSandbox(NamedTuple):
+    """A fork server's sandbox, which further scorers can use if they would have asked for the same."""
+
+    digest: str  # This stands for all that the sandbox was built from.
+    guards: dict[str, Any]
+
+
 class Message:
     """The base of all messages. One whose fields are not plain data overrides both methods."""
 
@@ -60,6 +67,7 @@ class LoadProblem(Message):
     gpu_count: int = 0
     device_files: Sequence[str] = ()
     root: str | None = None  # On a node of a cluster, the engine's files are unpacked below this folder.
+    sandbox: BuiltSandbox | None = None  # This is set if the fork server has served another scorer.
 
     def to_data(self) -> dict[str, Any]:
         return vars(self) | {"origin": vars(self.origin)}
@@ -67,6 +75,7 @@ class LoadProblem(Message):
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
         data["origin"] = Origin(**data["origin"])
+        data["sandbox"] = data["sandbox"] and BuiltSandbox(*data["sandbox"])
         return cls(**data)
 
 
@@ -82,6 +91,7 @@ class ProblemLoaded(Message):
     used: UsedFiles
     layout: Layout
     has_survey: bool
+    sandbox: BuiltSandbox | None  # This is set if the fork server can serve further scorers.
 
     def to_data(self) -> dict[str, Any]:
         return vars(self) | {
@@ -95,6 +105,7 @@ class ProblemLoaded(Message):
         data["spec"] = Spec.from_data(data["spec"])
         data["layout"] = Layout(**data["layout"])
         data["guards"] = Guards(**data["guards"])
+        data["sandbox"] = data["sandbox"] and BuiltSandbox(*data["sandbox"])
         data["used"] = UsedFiles(*data["used"])
         return cls(**data)
 

@@ -147,6 +147,7 @@ class Pool:
         # A process can never change its GPUs, so each worker serves one set of them.
         self._idle: defaultdict[tuple[Gpu, ...], list[Worker]] = defaultdict(list)
         self._starters: dict[tuple[Gpu, ...], Starters] = {}
+        self._shares_fork_servers = True
         self._turns_to_start = asyncio.Semaphore(STARTS_PER_CORE * cores())
         self._listeners: list[Listener] = []
 
@@ -237,11 +238,10 @@ class Pool:
         replaying_asker = ReplayingAsker(asker) if asker else None
         seconds = 0.0
         async with self._scheduler.reserve(step.gpus, step.exclusive) as gpus:
-            idle = self._idle[gpus]
             for _ in range(TRIES):
                 if replaying_asker:
                     replaying_asker.begin_run()
-                worker = idle.pop() if idle else await self._start_worker_in_turn(gpus)
+                worker = await self._take_idle(gpus) or await self._start_worker_in_turn(gpus)
                 started = time.perf_counter()
                 try:
                     answer = await _converse(worker, request, step.timeout + GRACE_SECONDS, replaying_asker)
@@ -258,12 +258,22 @@ class Pool:
                     await self._retire(worker)  # Otherwise the program would run on until its timeout.
                     raise
                 if answer.is_reusable:
-                    idle.append(worker)
+                    self._idle[gpus].append(worker)
                 else:
                     await self._retire(worker)
                 await self._add_dependencies(answer.used)
                 return answer.evaluation
         return _scorer_died(last_output, seconds)
+
+    async def _take_idle(self, gpus: tuple[Gpu, ...]) -> Worker | None:
+        """Return an idle worker on these GPUs, if there is one. Retire any whose fork server has died."""
+        idle = self._idle[gpus]
+        while idle:
+            worker = idle.pop()
+            if worker.has_fork_server():
+                return worker
+            await self._retire(worker)
+        return None
 
     async def _start_worker_in_turn(self, gpus: tuple[Gpu, ...]) -> Worker:
         """Wait for a turn, and then start a worker, unless one has become idle by then.
@@ -275,22 +285,27 @@ class Pool:
             turn.callback(self._turns_to_start.release)
             timer = asyncio.get_running_loop().call_later(LONGEST_TURN_SECONDS, turn.close)
             turn.callback(timer.cancel)
-            idle = self._idle[gpus]
-            return idle.pop() if idle else await self._start_worker(gpus)
+            return await self._take_idle(gpus) or await self._start_worker(gpus)
 
     async def _start_worker(self, gpus: tuple[Gpu, ...]) -> Worker:
         """Start a worker on these GPUs, and return it once it has loaded the problem."""
         await self._check_code_unchanged()
         request = replace(self._load_request, gpu_count=len(gpus), device_files=devices.files(gpus))
         try:
-            worker = await self._starters_for(gpus).start_worker()
+            worker = await self._starters_for(gpus).start_worker(self._shares_fork_servers)
             self._workers.add(worker)
-            answer = await worker.ask(request)
+            answer = await worker.ask(replace(request, sandbox=worker.shared_sandbox))
         except (StarterDied, ScorerDied) as death:
             raise Fault(f"The scorer's process died while it loaded the problem.\n{death}".strip()) from None
+        if isinstance(answer, LoadFailed) and worker.shared_sandbox:
+            # The problem may need another sandbox each time that it is loaded. Any other fault comes again.
+            self._shares_fork_servers = False
+            await self._retire(worker)
+            return await self._start_worker(gpus)
         if isinstance(answer, LoadFailed):
             raise UsageError(answer.reason) if answer.is_usage_error else Fault(answer.reason)
         assert isinstance(answer, ProblemLoaded)
+        worker.offer_sandbox(answer.sandbox)
         await self._learn_problem(answer)
         return worker
 

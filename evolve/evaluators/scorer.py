@@ -11,23 +11,24 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-import evolve
+import numpy as np
+
 from evolve.core.errors import Fault, UsageError
-from evolve.core.problem import Scorer
+from evolve.core.problem import Limits, Scorer
 from evolve.core.records import Evaluation
 from evolve.core.surveys import SURVEY, SurveyedProblem
 from evolve.core.text import clip
-from evolve.evaluators import cuda, messages, results, wire
+from evolve.evaluators import cuda, messages, results
 from evolve.evaluators.confined import KEPT_OUTPUT, EvaluationSetup
 from evolve.evaluators.context import ScorerContext
 from evolve.evaluators.describing import describe
-from evolve.evaluators.evaluating import run_scorer, seed_generators, wants_context
+from evolve.evaluators.evaluating import run_scorer, seed_generators
 from evolve.evaluators.examining import examine
 from evolve.evaluators.guards import Guards
 from evolve.evaluators.lane_pool import LanePool
 from evolve.evaluators.loading import LoadedProblem
+from evolve.evaluators.machine import describe_machine
 from evolve.evaluators.messages import (
     Evaluate,
     Evaluated,
@@ -38,31 +39,40 @@ from evolve.evaluators.messages import (
     ProblemLoaded,
 )
 from evolve.evaluators.model_channel import ModelChannel
+from evolve.evaluators.planning import obtain_sandbox
 from evolve.evaluators.seed_objects import SeedObjects
 from evolve.evaluators.surveying import survey
+from evolve.evaluators.tracking import engines_modules
 
-_STAND_IN_MODULES = tuple(f"evolve.evaluators.stand_in.{name}" for name in ("hooks", "host", "namespace"))
 _STDOUT = 1
 _MAX_OUTPUT_READ = 2**20  # No more than this many bytes are read from the end of what the scorer printed.
 
 
-def main(engine_fd: int, fork_server_fd: int) -> None:
-    """Serve the engine until it goes. The arguments are the descriptors of two inherited sockets."""
+def warm_up() -> None:
+    """Do in the starter what every scorer would otherwise do for the first time."""
+    engines_modules()
+    describe_machine(Limits(), has_own_tools=False)
+    np.random.default_rng()
+
+
+def main(engine_fd: int, fork_server_fd: int, lifeline: int) -> None:
+    """Serve the engine until it goes. The arguments are the descriptors of inherited sockets."""
     faulthandler.enable()
     engine = socket.socket(fileno=engine_fd)
     engine.set_inheritable(False)
     fork_server = socket.socket(fileno=fork_server_fd)
     fork_server.set_inheritable(False)
+    os.set_inheritable(lifeline, False)
     with suppress(EOFError, ConnectionError):
-        _serve(engine, fork_server)
+        _serve(engine, fork_server, lifeline)
 
 
-def _serve(engine: socket.socket, fork_server: socket.socket) -> None:
+def _serve(engine: socket.socket, fork_server: socket.socket, lifeline: int) -> None:
     """Load the problem that the engine's first message names, and answer each message after that."""
     request = messages.receive(engine)
     assert isinstance(request, LoadProblem)
     try:
-        scorer = ScorerProcess(request, engine, fork_server)
+        scorer = ScorerProcess(request, engine, fork_server, lifeline)
     except Fault as fault:
         messages.send(engine, LoadFailed(str(fault), is_usage_error=isinstance(fault, UsageError)))
         return
@@ -78,13 +88,15 @@ def _serve(engine: socket.socket, fork_server: socket.socket) -> None:
 class ScorerProcess:
     """What this process keeps between evaluations: the problem, and its ways to sandboxes and models."""
 
-    def __init__(self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket) -> None:
+    def __init__(
+        self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket, lifeline: int
+    ) -> None:
         self._loaded = LoadedProblem(request)
         self._seed_objects = SeedObjects(self._loaded.seed_files)
         self._gpu_count = request.gpu_count
         self._model_channel = ModelChannel(engine)
-        self._guards = _set_up_fork_server(fork_server, self._loaded, request)
-        self._lanes = LanePool(fork_server)
+        self._sandbox, self._can_share = obtain_sandbox(fork_server, self._loaded, request)
+        self._lanes = LanePool(fork_server, lifeline)
         # The first lane is started now, so that the first program is not timed for that.
         self._lanes.release(self._lanes.acquire())
 
@@ -96,13 +108,14 @@ class ScorerProcess:
         folder = loaded.file.parent if loaded.file and not has_survey else loaded.problem.folder.resolve()
         return ProblemLoaded(
             spec=describe(loaded),
-            guards=self._guards,
+            guards=Guards(**self._sandbox.guards),
             folder=str(folder),
             seed_path=str(loaded.seed_path),
             hidden=[str(loaded.problem.folder / path) for path in loaded.problem.hidden],
             used=loaded.dependencies(),
             layout=loaded.layout(),
             has_survey=has_survey,
+            sandbox=self._sandbox if self._can_share else None,
         )
 
     def answer(self, request: Message) -> Evaluated:
@@ -164,37 +177,6 @@ class ScorerProcess:
         started = time.monotonic()
         evaluation = examine(self._loaded.problem, request.what, request.artifacts)
         return replace(evaluation, seconds=time.monotonic() - started, output=_take_own_output())
-
-
-def _set_up_fork_server(fork_server: socket.socket, loaded: LoadedProblem, request: LoadProblem) -> Guards:
-    """Tell the fork server how to confine this problem's candidates, and return the guards that it has."""
-    problem = loaded.problem
-    scorers = [problem.score, problem.confirm, problem.holdout, *(stage.score for stage in problem.stages)]
-    may_run_commands = any(wants_context(score) for score in scorers if score)
-    hidden = [*loaded.hidden, Path(evolve.__file__).parent, Path.cwd()]
-    toolchain = []
-    if loaded.environment:
-        toolchain = loaded.environment.readable
-        hidden += loaded.environment.hidden
-    plan = {
-        "limits": vars(loaded.limits),
-        "granted": loaded.granted,
-        "hidden": [str(path) for path in hidden],
-        "preload": list(problem.preload),
-        "loopback": bool(problem.loopback),
-        "repository": str(loaded.seed_path) if loaded.repository else "",
-        "fixed": loaded.fixed_files,
-        "tools": may_run_commands,
-        "toolchain": [str(path) for path in toolchain],
-        "own_modules": list(_STAND_IN_MODULES) if isinstance(problem, SurveyedProblem) else [],
-        "without": list(request.without),
-        "devices": list(request.device_files),
-    }
-    wire.send(fork_server, plan)
-    answer = wire.receive(fork_server)
-    if "fault" in answer:
-        raise Fault(answer["fault"])
-    return Guards(**answer["guards"])
 
 
 def _take_own_output() -> str:

@@ -11,13 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from evolve.evaluators.starter_process import ANSWER, END, FORK, NEW_GROUP, REQUEST
+from evolve.evaluators.starter_process import ANSWER, END, FORK, FORK_BOUND, NEW_GROUP, REQUEST
 
 # This imports the engine's own copy of evolve, even if it is not installed, and then restores `sys.path`.
 _START = (
     "import sys; sys.path.insert(0, sys.argv.pop()); import evolve; del sys.path[0]; "
     "from evolve.evaluators.starter_process import serve; "
-    "from {module} import main; main(*serve({descriptor}))"
+    "from {module} import main, warm_up; warm_up(); main(*serve({descriptor}))"
 )
 _LAST_OUTPUT_BYTES = 4000
 _ANSWER_SECONDS = 60  # A starter answers within milliseconds, unless something has stopped it.
@@ -28,9 +28,10 @@ class StarterDied(Exception):
 
 
 class Starter:
-    """A process whose forks each call the `main` of one module. It lives for as long as it has a holder.
+    """A process that calls the `warm_up` of one module, and whose forks each call its `main`.
 
-    Its maker is the first holder, and each fork is one until it has been ended.
+    It lives for as long as it has a holder. Its maker is the first holder, and each fork is one until it
+    has been ended.
     """
 
     def __init__(self, module: str, environment: dict[str, str], folder: Path) -> None:
@@ -65,9 +66,10 @@ class Starter:
                 self._socket.settimeout(_ANSWER_SECONDS)
                 self._is_ready = True
 
-    def fork(self, descriptors: tuple[int, int], log: IO[bytes], group: int = NEW_GROUP) -> "Fork":
+    def fork(self, descriptors: Sequence[int], log: IO[bytes], *, dies_with_engine: bool) -> "Fork":
         """Return a new process that calls `main` with these descriptors, and prints to the log."""
-        return Fork(self, self.order(FORK, group, [log.fileno(), *descriptors]))
+        order = FORK_BOUND if dies_with_engine else FORK
+        return Fork(self, self.order(order, 0, [log.fileno(), *descriptors]))
 
     def order(self, order: bytes, pid: int, descriptors: Sequence[int] = ()) -> int:
         """Give the starter an order, and return the process id that it answers with."""
@@ -110,7 +112,7 @@ class Fork:
     def end(self) -> None:
         """Have the starter kill the process, with any process group that it leads."""
         try:
-            with suppress(StarterDied):  # The worker's fork server, or the other starter, ends the group.
+            with suppress(StarterDied):  # The process has been told to end by its lifeline, too.
                 self._starter.order(END, self.pid)
         finally:
             self._starter.release()

@@ -16,10 +16,12 @@ from contextlib import suppress
 # A request is an order and a process id. An answer is a process id, and the first says that it is ready.
 REQUEST = struct.Struct("!ci")
 ANSWER = struct.Struct("!i")
-FORK = b"f"  # The id names the process group to join. A log and the fork's own two descriptors come with it.
+# A fork leads a process group of its own. A log and the fork's own descriptors come with the order.
+FORK = b"f"  # Make a fork that outlives the engine, so that it can clean up.
+FORK_BOUND = b"b"  # Make a fork that is killed, with its group, once the engine has gone.
 END = b"e"
 NEW_GROUP = 0
-_DESCRIPTORS = 3
+_MOST_DESCRIPTORS = 4
 
 
 def serve(engine_fd: int) -> list[int]:
@@ -27,24 +29,31 @@ def serve(engine_fd: int) -> list[int]:
     sysconfig.get_config_vars()  # Every fork needs these, and they are slow to load.
     gc.freeze()  # Otherwise a garbage collection in a fork would copy every page.
     pid = os.getpid()
+    bound: set[int] = set()
     with socket.socket(fileno=engine_fd) as engine, suppress(ConnectionError):
         while True:
             engine.sendall(ANSWER.pack(pid))
-            request, descriptors, _, _ = socket.recv_fds(engine, REQUEST.size, _DESCRIPTORS)
+            request, descriptors, _, _ = socket.recv_fds(engine, REQUEST.size, _MOST_DESCRIPTORS)
             if not request:
                 break
             order, named = REQUEST.unpack(request)
             if order == END:
-                _end(named)
+                bound.discard(named)
+                kill(named)
+                os.waitpid(named, 0)
                 continue
             pid = os.fork()
             # Both sides set the group, so that it is set before either goes on.
             with suppress(ProcessLookupError, PermissionError):
-                os.setpgid(pid, named)
+                os.setpgid(pid, NEW_GROUP)
             if not pid:
                 return _become_fork(*descriptors)
             for descriptor in descriptors:
                 os.close(descriptor)
+            if order == FORK_BOUND:
+                bound.add(pid)
+    for pid in bound:
+        kill(pid)
     os._exit(0)
 
 
@@ -58,10 +67,9 @@ def _become_fork(log: int, *descriptors: int) -> list[int]:
     return list(descriptors)
 
 
-def _end(pid: int) -> None:
-    """Kill a fork and any group that it leads. It is reaped only now, so its id is still its own."""
+def kill(pid: int) -> None:
+    """Kill a fork and its group. The id stays the fork's own until its starter is told to end it."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGKILL)
-    os.waitpid(pid, 0)

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,9 @@ class FileTracker:
         self._read: set[str] = set()
         self._written: set[str] = set()
         self._module_count = len(sys.modules)
-        engine = Path(__file__).parents[1]
-        self._libraries = [folder.resolve() for folder in (*libraries(), engine)]
-        # The hundreds of modules that evolve has imported would be slow to examine, and none would count.
-        library_prefixes = tuple(f"{folder}{os.sep}" for folder in self._libraries)
-        self._reported = {file for file in _module_files() if file.startswith(library_prefixes)}
+        self._libraries = _library_folders()
+        self._reported: set[str] = set()
+        engines_modules()  # These must be known before the problem imports any others.
         system_folders = (*_SYSTEM_FOLDERS, tempfile.gettempdir())
         self._system_folders = [Path(folder).expanduser().resolve() for folder in system_folders]
         sys.addaudithook(self._audit)
@@ -84,7 +83,7 @@ class FileTracker:
         return used
 
     def _module_files_if_changed(self) -> set[str]:
-        """Return the files of all imported modules, or none if their number is as it was last time."""
+        """Return the files of the imported modules, or none if their number is as it was last time."""
         if len(sys.modules) == self._module_count:
             return set()
         self._module_count = len(sys.modules)
@@ -105,10 +104,31 @@ class FileTracker:
         return True
 
 
+def _library_folders() -> list[Path]:
+    return [folder.resolve() for folder in (*libraries(), Path(__file__).parents[1])]
+
+
+@cache
+def engines_modules() -> dict[str, object]:
+    """Return the modules of evolve and its libraries that were imported when this was first called.
+
+    There are hundreds, which would be slow to examine, and no score is taken to depend on them.
+    """
+    prefixes = tuple(f"{folder}{os.sep}" for folder in _library_folders())
+    files = {name: _file_of(module) for name, module in sys.modules.items()}
+    return {name: sys.modules[name] for name, file in files.items() if not file or file.startswith(prefixes)}
+
+
 def _module_files() -> set[str]:
-    modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
-    files = [vars(module).get("__file__") for module in modules]
-    return {file for file in files if isinstance(file, str) and os.path.isabs(file)}
+    """Return the files of the imported modules that are not the engine's."""
+    known = engines_modules()
+    others = [module for name, module in list(sys.modules.items()) if known.get(name) is not module]
+    return {file for file in map(_file_of, others) if file}
+
+
+def _file_of(module: object) -> str | None:
+    file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+    return file if isinstance(file, str) and os.path.isabs(file) else None
 
 
 def _absolute(file: Any) -> str:

@@ -24,6 +24,7 @@ MAX_EMPTY_SHAPE = 2**24  # An array of shape (n, 0) takes no bytes on the wire, 
 _MAX_DIMENSIONS = 64  # NumPy allows no more.
 _LARGE_ARRAY_BYTES = 2**16
 _SHORT_MESSAGE_BYTES = 256
+_FIRST_BUFFER_BYTES = 256  # A packer's buffer grows as needed, and a small one is quicker to get.
 
 # A value of a type that msgpack lacks is sent as a list that starts with one of these tags.
 _TAGS = tuple(msgpack.ExtType(code, b"") for code in range(10))
@@ -79,7 +80,11 @@ class Encoder:
             return [_SHARED, *place] if place else _tag(item, refer)
 
         self._new_packer = partial(
-            msgpack.Packer, default=locate_or_tag, strict_types=True, unicode_errors="surrogatepass"
+            msgpack.Packer,
+            default=locate_or_tag,
+            strict_types=True,
+            unicode_errors="surrogatepass",
+            buf_size=_FIRST_BUFFER_BYTES,
         )
         self._pack = self._new_packer().pack
 

@@ -1,4 +1,4 @@
-"""Start, talk to and stop a worker, which is one scorer process together with its fork server."""
+"""Start, talk to and stop a worker, which is one scorer process together with its lanes."""
 
 import asyncio
 import os
@@ -6,13 +6,15 @@ import re
 import socket
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import IO
 
 from evolve.core.text import KEY_VARIABLES
 from evolve.evaluators import messages, wire
-from evolve.evaluators.messages import Message
+from evolve.evaluators.messages import BuiltSandbox, Message
 from evolve.evaluators.starter import Starter, last_output
+from evolve.evaluators.starter_process import kill
 
 # A candidate inherits only the variables whose names match this.
 _FOR_CANDIDATES = re.compile(
@@ -23,7 +25,8 @@ _FOR_CANDIDATES = re.compile(
 _PROVIDER_KEY = re.compile(r".*API_?KEY|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN)|ANTHROPIC_AUTH_TOKEN")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _CHUNK = 2**20  # This many bytes are read from the scorer's socket at a time.
-# A fork server is given this long to clean up before it is killed, and longer if others may be doing so too.
+_EXITING_SECONDS = 0.05  # A scorer has this long to run its exit handlers before it is killed.
+# A lane or a fork server is given this long to clean up, and longer if others may be doing so too.
 _CLEANING_SECONDS = 5
 _CLEANING_SECONDS_PER_WORKER = 0.2
 
@@ -41,19 +44,29 @@ class Starters:
         self._fork_servers = Starter(
             "evolve.evaluators.sandbox.fork_server", _candidate_environment(threads, gpus), Path("/")
         )
+        self._latest_server: ForkServer | None = None
 
     def are_alive(self) -> bool:
         return self._scorers.is_alive() and self._fork_servers.is_alive()
 
-    async def start_worker(self) -> "Worker":
-        """Return a new worker, which has not loaded a problem yet. This may raise StarterDied."""
+    async def start_worker(self, may_share: bool) -> "Worker":
+        """Return a new worker, which has not loaded a problem yet. This may raise StarterDied.
+
+        If it `may_share`, it is given an earlier worker's fork server where there is one that can serve it.
+        """
         with ExitStack() as stack:
             for starter in (self._scorers, self._fork_servers):
                 starter.hold()
                 stack.callback(starter.release)
             await self._scorers.wait_until_ready()
             await self._fork_servers.wait_until_ready()
-            return Worker(self._scorers, self._fork_servers)
+            # Each process may print its last words, which the worker then quotes.
+            log = stack.enter_context(tempfile.TemporaryFile("a+b"))
+            server = self._latest_server
+            if not (may_share and server and server.sandbox and server.is_running()):
+                server = ForkServer(self._fork_servers, log)
+                self._latest_server = server
+            return Worker(self._scorers, server, log)
 
     def release(self) -> None:
         """Have both starters end, as soon as all of their workers have."""
@@ -61,29 +74,100 @@ class Starters:
         self._fork_servers.release()
 
 
-class Worker:
-    """The engine's handle on a scorer process and its fork server. It makes one evaluation at a time."""
+class _Lifeline:
+    """A socket by which the engine tells processes to end, and sees when the last of them has.
 
-    def __init__(self, scorers: Starter, fork_servers: Starter) -> None:
-        """Start both processes."""
+    Only the engine holds its own end, so those processes also see when the engine has gone.
+    """
+
+    def __init__(self) -> None:
+        self._ours, self.theirs = socket.socketpair()
+        self._ours.setblocking(False)
+
+    async def pull(self, seconds: float) -> bool:
+        """Tell the processes to end, and return whether all have ended within this time."""
+        try:
+            # To close the socket may not be enough, since a fork of the engine may hold it open too.
+            self._ours.send(b"!")
+            async with asyncio.timeout(seconds):
+                await asyncio.get_running_loop().sock_recv(self._ours, 1)
+        except TimeoutError:
+            return False
+        except OSError:
+            pass  # Nothing holds the other end any more.
+        return True
+
+    def close(self) -> None:
+        self._ours.close()
+        self.theirs.close()
+
+
+class ForkServer:
+    """The engine's handle on a fork server, which lives for as long as it has a worker."""
+
+    def __init__(self, starter: Starter, log: IO[bytes]) -> None:
+        # This is set once the sandbox has been built, if further workers can use it too.
+        self.sandbox: BuiltSandbox | None = None
+        self.workers = 0
         with ExitStack() as undo:
-            self._log = undo.enter_context(tempfile.TemporaryFile("a+b"))
-            self._socket, scorer_to_engine = socket.socketpair()
+            self.for_scorers, theirs = socket.socketpair()  # All of its scorers share this one connection.
+            undo.enter_context(self.for_scorers)
+            self._lifeline = undo.enter_context(closing(_Lifeline()))
+            with theirs, self._lifeline.theirs as lifeline:
+                self._fork = starter.fork([theirs.fileno(), lifeline.fileno()], log, dies_with_engine=False)
+            undo.pop_all()
+        self.pid = self._fork.pid
+
+    def is_running(self) -> bool:
+        """Return whether it has neither been closed nor died."""
+        try:
+            return bool(self.workers and self.for_scorers.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+
+    async def release(self, seconds: float) -> None:
+        """Note that a worker has ended. After the last, give the fork server this long to clean up."""
+        self.workers -= 1
+        if not self.workers:
+            try:
+                await self._lifeline.pull(seconds)
+            finally:
+                self.end()
+
+    def end(self) -> None:
+        """Kill whatever is left of it."""
+        self.for_scorers.close()
+        self._lifeline.close()
+        self._fork.end()
+
+
+class Worker:
+    """The engine's handle on a scorer process and its lanes. It makes one evaluation at a time."""
+
+    def __init__(self, scorers: Starter, fork_server: ForkServer, log: IO[bytes]) -> None:
+        """Start the scorer."""
+        self._fork_server = fork_server
+        self.shared_sandbox = fork_server.sandbox  # This is set if an earlier worker had the sandbox built.
+        with ExitStack() as undo:
+            if not fork_server.workers:
+                undo.callback(fork_server.end)
+            self._log = undo.enter_context(open(os.dup(log.fileno()), "a+b"))
+            self._socket, theirs = socket.socketpair()
             undo.enter_context(self._socket)
             self._socket.setblocking(False)
-            scorer_to_fork_server, fork_server_to_scorer = socket.socketpair()
-            # Only the engine holds one end, so the fork server sees it close when the engine has gone.
-            self._lifeline, fork_servers_lifeline = socket.socketpair()
-            undo.enter_context(self._lifeline)
-            self._lifeline.setblocking(False)
-            # Their own process group keeps Ctrl-C from them, and lets the fork server end the scorer.
-            with scorer_to_engine, scorer_to_fork_server, fork_server_to_scorer, fork_servers_lifeline:
-                descriptors = (fork_server_to_scorer.fileno(), fork_servers_lifeline.fileno())
-                self._fork_server = fork_servers.fork(descriptors, self._log)
-                undo.callback(self._fork_server.end)
-                descriptors = (scorer_to_engine.fileno(), scorer_to_fork_server.fileno())
-                self._scorer = scorers.fork(descriptors, self._log, group=self._fork_server.pid)
+            self._lifeline = undo.enter_context(closing(_Lifeline()))
+            with theirs, self._lifeline.theirs as lifeline:
+                descriptors = [theirs.fileno(), fork_server.for_scorers.fileno(), lifeline.fileno()]
+                self._scorer = scorers.fork(descriptors, self._log, dies_with_engine=True)
             undo.pop_all()
+        fork_server.workers += 1
+
+    def offer_sandbox(self, sandbox: BuiltSandbox | None) -> None:
+        """Let later workers use the sandbox that this one has had built, if there is one to share."""
+        self._fork_server.sandbox = sandbox
+
+    def has_fork_server(self) -> bool:
+        return self._fork_server.is_running()
 
     async def ask(self, message: Message) -> Message:
         """Send the scorer a message and return its answer. Raise ScorerDied if it dies first."""
@@ -105,20 +189,18 @@ class Worker:
         return data
 
     async def close(self, workers_in_pool: int) -> None:
-        """Tell the fork server to clean up and exit, and then kill whatever is left of both processes."""
+        """End the scorer and its lanes, and the fork server too if no other worker uses it."""
         seconds = _CLEANING_SECONDS + _CLEANING_SECONDS_PER_WORKER * workers_in_pool
         self._socket.close()
         self._log.close()
         try:
-            with suppress(OSError):  # This includes TimeoutError.
-                # To close the lifeline may not be enough, since a fork of the engine may hold it open too.
-                self._lifeline.send(b"!")
-                async with asyncio.timeout(seconds):
-                    await asyncio.get_running_loop().sock_recv(self._lifeline, 1)  # It closes at the exit.
+            if not await self._lifeline.pull(_EXITING_SECONDS):
+                kill(self._scorer.pid)
+                await self._lifeline.pull(seconds)
         finally:
             self._lifeline.close()
-            self._fork_server.end()
             self._scorer.end()
+            await self._fork_server.release(seconds)
 
 
 def environment_without_keys() -> dict[str, str]:

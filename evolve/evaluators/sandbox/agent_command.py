@@ -162,13 +162,13 @@ def _apply_landlock(plan: Plan, private: Path) -> None:
         # Each process needs its own folder in /proc. Landlock keeps it out of other processes' memory,
         # environments and open files even so.
         readable = [*_paths(plan.readable), Path("/proc")]
-    landlock.restrict(
-        plan.landlock,
+    rules = landlock.Rules(
         read=readable,
         list_only=_paths(plan.listable),
         write=writable,
         network=plan.network or plan.isolated,
     )
+    rules.apply()
 
 
 def _apply_seccomp(plan: Plan, supervisor: socket.socket) -> None:

@@ -72,6 +72,7 @@ class Sandbox:
         self._has_own_tmp = plan.tools and isolated
         self._is_overlay = False  # Whether the present scratch folder is an overlay on the fixtures.
         self._fixed = frozenset(plan.fixed)
+        self._landlock_rules: landlock.Rules | None = None  # These are set if all candidates have the same.
         self._released: set[str] = set()  # The scorer has replaced these fixtures in the present folder.
 
         for module in plan.own_modules:
@@ -90,7 +91,9 @@ class Sandbox:
             with suppress(ImportError, RuntimeError, OSError):  # This machine has no libseccomp.
                 self._compile_filters()
 
-        # The kernel's cap counts the fork server's threads too. It also counts all of the user's
+        # This means that no candidate can reach the fork server, or use up another lane's processes.
+        self.keeps_lanes_apart = isolated and namespaces.can_cap_lanes()
+        # Otherwise the kernel's cap counts the fork server's threads too. It also counts all of the user's
         # threads, unless the candidate is in a user namespace of its own.
         self._task_cap = _with_headroom(max_tasks(plan.limits))
         if not isolated:
@@ -102,6 +105,7 @@ class Sandbox:
             self._move_into_own_root(wanted)
         elif self.landlock_version:
             self._prepare_for_landlock_alone()
+        self._make_scratch_home()
 
     def _compile_filters(self) -> None:
         """Compile the seccomp filter, and a second one for commands if their chmod needs a proxy."""
@@ -125,6 +129,8 @@ class Sandbox:
         self._fixtures = namespaces.FIXTURES
         self._readable = [Path("/")]
         self._listable = []
+        if self.landlock_version:
+            self._landlock_rules = self._rules_with(own_proc=Path("/proc"), threads_folder=Path("/proc"))
 
     def _prepare_for_landlock_alone(self) -> None:
         """Give a candidate substitutes for /proc and /dev/shm, since only namespaces can give it its own."""
@@ -154,6 +160,18 @@ class Sandbox:
                 namespaces.bring_up_loopback()
         elif number:
             self.scratch = self._home / f"scratch-{number}"
+            self._make_scratch_home()
+        # Every candidate inherits these limits, which do not hinder the lane.
+        libc.cap(resource.RLIMIT_CORE, 0)
+        libc.cap(resource.RLIMIT_NOFILE, _MOST_OPEN_FILES)
+        if "watch" not in self.plan.without:
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+
+    def _make_scratch_home(self) -> None:
+        """Make the scratch folder the home and the temporary folder of this process and its forks."""
+        os.environ["HOME"] = str(self.scratch)
+        os.environ["TMPDIR"] = str(self.scratch)
+        tempfile.tempdir = str(self.scratch)
 
     def make_scratch(self) -> None:
         """Make a scratch folder with links to the granted files. An overlay has the fixtures as well."""
@@ -168,9 +186,6 @@ class Sandbox:
             self.scratch.mkdir(mode=0o700)
         if self._has_own_tmp:
             namespaces.mount_tmp(self.scratch / TEMPORARY_FOLDER)
-        os.environ["HOME"] = str(self.scratch)
-        os.environ["TMPDIR"] = str(self.scratch)
-        tempfile.tempdir = str(self.scratch)
         for name, path in self.plan.granted.items():
             link = self.scratch / name
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -256,11 +271,14 @@ class Sandbox:
         """
         os.setsid()
         os.chdir(self.scratch)
-        self._cap_resources()
+        if "watch" not in self.plan.without:
+            libc.cap(resource.RLIMIT_FSIZE, self.plan.limits.disk)
+            if not self.keeps_lanes_apart:  # This cap is on the tasks of all lanes together.
+                libc.cap(resource.RLIMIT_NPROC, self._task_cap)
         if not LINUX:
             return
         with suppress(OSError):  # If the machine runs out of memory, the kernel kills this process first.
-            Path(psutil.PROCFS_PATH, "self/oom_score_adj").write_bytes(b"1000")
+            libc.write_setting(f"{psutil.PROCFS_PATH}/self/oom_score_adj", "1000")
         psutil.PROCFS_PATH = "/proc"
         libc.drop_privileges()
         libc.die_with_parent()
@@ -268,35 +286,24 @@ class Sandbox:
             self._apply_landlock()
         self._apply_seccomp(lane)
 
-    def _cap_resources(self) -> None:
-        libc.cap(resource.RLIMIT_CORE, 0)
-        libc.cap(resource.RLIMIT_NOFILE, _MOST_OPEN_FILES)
-        if "watch" not in self.plan.without:
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-            libc.cap(resource.RLIMIT_FSIZE, self.plan.limits.disk)
-            libc.cap(resource.RLIMIT_NPROC, self._task_cap)
-
     def _apply_landlock(self) -> None:
         """Give up all files but the readable paths, the scratch folder and the devices."""
-        readable = list(self._readable)
-        if self.isolated:
-            threads_folder = Path("/proc")
-        else:
+        rules = self._landlock_rules
+        if rules is None:  # Without namespaces, a candidate may read only its own folder in /proc.
             own_proc = Path(f"/proc/{os.getpid()}")
-            readable.append(own_proc)
-            threads_folder = own_proc / "task"
+            rules = self._rules_with(own_proc, threads_folder=own_proc / "task")
+        rules.apply()
+
+    def _rules_with(self, own_proc: Path, threads_folder: Path) -> "landlock.Rules":
         writable = [self.scratch]
         if self._has_own_tmp:
             writable.append(namespaces.TMP)
         writable += self._devices
         if self.plan.devices:  # The CUDA driver names its threads there, and gives up if it cannot.
             writable.append(threads_folder)
-        landlock.restrict(
-            self.landlock_version,
-            read=readable,
-            list_only=self._listable,
-            write=writable,
-            network=self._has_network,
+        readable = [*self._readable, own_proc]
+        return landlock.Rules(
+            read=readable, list_only=self._listable, write=writable, network=self._has_network
         )
 
     def _apply_seccomp(self, lane: socket.socket | None) -> None:
@@ -309,6 +316,16 @@ class Sandbox:
                 return
         if self.seccomp_filter:
             seccomp.load(self.seccomp_filter)
+
+
+def warm_up_guards() -> None:
+    """Fill the caches that building a sandbox uses. Both libraries run ldconfig when they are first used."""
+    for path in roots.for_python(user_folders=()):
+        roots.links_on_the_way(path)
+    if LINUX:
+        with suppress(ImportError, RuntimeError, OSError):  # This machine has no libseccomp.
+            socket_files_guarded = landlock.version() >= landlock.GUARDS_SOCKET_FILES
+            seccomp.compile_filter(True, socket_files_guarded, gpu=False, network=False)
 
 
 def _wanted_paths(plan: Plan, hidden: list[Path]) -> list[Path]:

@@ -1,14 +1,17 @@
 """The fork server: a process that has the heavy imports loaded, and from which every candidate is forked.
 
 It never sees a key, a scorer, a program or an input, so no candidate finds any of them in its memory.
-Each worker has these processes. The first is forked from a starter, and each other from the one above it:
+These are its processes. The first is forked from a starter, and each other from the one above it:
 
     keeper          stays outside the namespaces, and cleans up once the engine has gone
       fork server   builds the sandbox, imports the preloaded modules, and opens lanes
         lane        starts one candidate at a time and watches it (lane.py)
           candidate is confined, and answers calls (call_server.py) or becomes a command (launcher.py)
 
-The lifeline is a socket whose other end only the engine holds, so it becomes readable when the engine ends.
+Where the kernel keeps lanes wholly apart, one fork server opens the lanes of many workers.
+
+A lifeline is a socket whose other end only the engine holds, so it becomes readable when the engine ends or
+wants its holders to. The fork server has one, and the lanes of each worker have another.
 """
 
 import gc
@@ -18,6 +21,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -28,15 +32,18 @@ from pathlib import Path
 from evolve.core.problem import Limits
 from evolve.evaluators import wire
 from evolve.evaluators.sandbox import fixtures, libc, namespaces, processes, scratch
-from evolve.evaluators.sandbox.enclosure import FIXTURES_FOLDER, LINUX, Plan, Sandbox
+from evolve.evaluators.sandbox.enclosure import FIXTURES_FOLDER, LINUX, Plan, Sandbox, warm_up_guards
 from evolve.evaluators.sandbox.lane import open_lane
-
-# This import runs ldconfig three times. Here it is made once, in the starter, for all the workers.
-with suppress(ImportError, RuntimeError, OSError):  # This machine has no libseccomp.
-    importlib.import_module("pyseccomp")
 
 _SECONDS_TO_END = 1.0
 _CANNOT_ISOLATE = 78  # The exit status by which a fork server says that namespaces do not work here.
+
+
+def warm_up() -> None:
+    """Do in the starter what every fork server or candidate would otherwise do for the first time."""
+    tempfile.gettempdir()
+    compile("pass", "<nothing>", "exec")
+    warm_up_guards()
 
 
 def main(scorer_fd: int, lifeline: int) -> None:
@@ -57,10 +64,7 @@ def main(scorer_fd: int, lifeline: int) -> None:
     except BaseException:
         traceback.print_exc()
     finally:
-        with suppress(OSError):
-            scorer.close()
-            select.select([lifeline], [], [])
-        os.killpg(0, signal.SIGKILL)  # The scorer is in this process group too.
+        os.killpg(0, signal.SIGKILL)
 
 
 def _run_fork_server(scorer: socket.socket, lifeline: int, home: Path) -> None:
@@ -121,7 +125,7 @@ def _end_descendants() -> None:
 
 
 def _serve(plan: Plan, home: Path, scorer: socket.socket, lifeline: int, *, isolated: bool) -> None:
-    """Be the fork server: build the sandbox, preload, and then open a lane whenever the scorer asks."""
+    """Be the fork server: build the sandbox, preload, and then open a lane whenever a scorer asks."""
     if LINUX:
         libc.adopt_orphans()
     try:
@@ -134,15 +138,24 @@ def _serve(plan: Plan, home: Path, scorer: socket.socket, lifeline: int, *, isol
     if fault:
         wire.send(scorer, {"fault": fault})
         return
-    wire.send(scorer, {"guards": sandbox.guards()})
+    wire.send(scorer, {"guards": sandbox.guards(), "can_share": sandbox.keeps_lanes_apart})
     gc.freeze()  # Otherwise a garbage collection in a fork would copy every page.
     for number in itertools.count():
         processes.wait_until_readable(scorer, lifeline)
-        _, descriptors, _, _ = socket.recv_fds(scorer, 1, 1)
+        _, descriptors, _, _ = socket.recv_fds(scorer, 1, 2)
         if not descriptors:
             return
-        with socket.socket(fileno=descriptors[0]) as connection:
-            processes.fork(partial(open_lane, sandbox, number, scorer, connection, lifeline))
+        connection, workers_lifeline = descriptors
+        processes.fork(partial(open_lane, sandbox, number, scorer, connection, workers_lifeline))
+        os.close(connection)
+        os.close(workers_lifeline)
+        _collect_ended_lanes()
+
+
+def _collect_ended_lanes() -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _network_fault(sandbox: Sandbox) -> str | None:
@@ -165,6 +178,7 @@ def _preload(sandbox: Sandbox) -> str | None:
             importlib.import_module(module)
         except Exception as error:
             return f"The module {module} in preload= cannot be imported ({error}); name an installed library."
+    sys.stdout.flush()  # Otherwise every fork would print again what the modules have printed.
     sandbox.remove_scratch()
     return None
 

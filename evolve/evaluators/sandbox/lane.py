@@ -32,14 +32,13 @@ _PAUSE_PER_CPU_SECOND = 10
 _LONGEST_PAUSE = 5 * CHECK_INTERVAL
 
 
-def open_lane(
-    sandbox: Sandbox, number: int, control: socket.socket, scorer: socket.socket, lifeline: int
-) -> None:
+def open_lane(sandbox: Sandbox, number: int, control: socket.socket, connection: int, lifeline: int) -> None:
     """Turn this new fork of the fork server into a lane.
 
-    `control` is the fork server's own connection to the scorer, and `scorer` is the lane's.
+    `control` is the fork server's own connection to its scorers, and `connection` is the lane's to one.
     """
     control.close()
+    scorer = socket.socket(fileno=connection)
     lane = Lane(sandbox, number, scorer, lifeline)
     if not sandbox.isolated:
         lane.serve()
@@ -73,6 +72,7 @@ class Lane:
         if LINUX:
             libc.adopt_orphans()
         self._sandbox.become_lane(self._number)
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         while True:
             self._sandbox.make_scratch()
             self._sandbox.add_fixtures()
@@ -225,7 +225,6 @@ def _become_candidate(
     _place_descriptors(0, output, output, connection, *link)
     if withheld:
         sandbox.withhold(withheld)
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sandbox.enter()
     call_server.serve(socket.socket(fileno=SCORER_FD))

@@ -22,11 +22,12 @@ _NOT_FOUND = 127
 def write_program(files: Mapping[str, str | bytes]) -> None:
     """Write the files into the current folder. A new file that starts with #! is made executable."""
     for name, source in files.items():
-        file = Path(name)
-        file.parent.mkdir(parents=True, exist_ok=True)
+        if folder := os.path.dirname(name):
+            os.makedirs(folder, exist_ok=True)
         content = source.encode() if isinstance(source, str) else source
-        file.touch(0o777 if content.startswith(b"#!") else 0o666)
-        file.write_bytes(content)
+        mode = 0o777 if content.startswith(b"#!") else 0o666
+        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            file.write(content)
 
 
 def launch(scorer: socket.socket) -> None:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import resource
 import signal
-from pathlib import Path
+import struct
 from typing import Any
 
 # Each of these flags of `unshare` and `clone` makes a new namespace.
@@ -28,7 +28,10 @@ MS_SLAVE = 1 << 19
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
-_CAPABILITY_VERSION_3 = 0x20080522
+_SIGKILL = int(signal.SIGKILL)
+_OWN_CAPABILITIES = struct.pack("II", 0x20080522, 0)  # This is version 3 of the header, for this process.
+_NO_CAPABILITIES = bytes(24)
+_SMALL_FILE_BYTES = 4096
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -45,7 +48,7 @@ def call(name: str, *arguments: Any) -> int:
 
 def die_with_parent() -> None:
     """Have the kernel kill this process when its parent ends."""
-    call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    call("prctl", _PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
 
 
 def adopt_orphans() -> None:
@@ -56,9 +59,7 @@ def adopt_orphans() -> None:
 def drop_privileges() -> None:
     """Give up every capability for good. With no_new_privs, not even root gets one back from exec."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
-    no_capabilities = (ctypes.c_uint32 * 6)()
-    call("capset", header, no_capabilities)
+    call("capset", _OWN_CAPABILITIES, _NO_CAPABILITIES)
 
 
 def enter_user_namespace(other_namespaces: int) -> None:
@@ -66,9 +67,27 @@ def enter_user_namespace(other_namespaces: int) -> None:
     user = os.geteuid()
     group = os.getegid()
     call("unshare", CLONE_NEWUSER | other_namespaces)
-    Path("/proc/self/setgroups").write_text("deny")
-    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    write_setting("/proc/self/setgroups", "deny")
+    write_setting("/proc/self/uid_map", f"{user} {user} 1")
+    write_setting("/proc/self/gid_map", f"{group} {group} 1")
+
+
+def read_fields(file: str) -> list[bytes]:
+    """Return the words of a short file in /proc. In a new fork, `open` would take several times as long."""
+    descriptor = os.open(file, os.O_RDONLY)
+    try:
+        return os.read(descriptor, _SMALL_FILE_BYTES).split()
+    finally:
+        os.close(descriptor)
+
+
+def write_setting(file: str, value: str) -> None:
+    """Write a value to a file in /proc. In a new fork, `open` would take several times as long."""
+    descriptor = os.open(file, os.O_WRONLY)
+    try:
+        os.write(descriptor, value.encode())
+    finally:
+        os.close(descriptor)
 
 
 def cap(kind: int, most: int) -> None:
@@ -81,5 +100,5 @@ def cap(kind: int, most: int) -> None:
 
 def running_tasks() -> int:
     """Return how many processes and threads this machine has now."""
-    runnable_and_total = Path("/proc/loadavg").read_text().split()[3]  # It reads like "2/481".
-    return int(runnable_and_total.split("/")[1])
+    runnable_and_total = read_fields("/proc/loadavg")[3]  # It reads like "2/481".
+    return int(runnable_and_total.split(b"/")[1])

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from evolve.evaluators.sandbox import libc
+
 _VFORK_SECONDS = 0.05  # On a busy machine, a child of vfork may take this long to reach its exec.
 
 
@@ -23,9 +25,9 @@ def exceeds(processes: list[psutil.Process], limit: int) -> bool:
     return used > limit
 
 
-def read_resident_bytes(proc_folder: Path) -> int:
+def read_resident_bytes(proc_folder: Path | str) -> int:
     """Return the resident memory that /proc gives in this folder of a process or a thread."""
-    pages = int((proc_folder / "statm").read_bytes().split()[1])
+    pages = int(libc.read_fields(f"{proc_folder}/statm")[1])
     return pages * resource.getpagesize()
 
 

@@ -7,6 +7,7 @@ import socket
 import struct
 from collections.abc import Iterable
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 from evolve.evaluators.sandbox import libc
@@ -104,10 +105,9 @@ def build_root(
 
 def _links_to_make(readable: list[Path], wanted: Iterable[Path]) -> dict[Path, Path]:
     """Return each symbolic link that the new tree needs, with what it points to."""
-    links = {}
+    links: dict[Path, Path] = {}
     for path in wanted:
-        for link in links_on_the_way(path):
-            links[link] = link.readlink()
+        links |= links_on_the_way(path)
     for path in readable:
         if path.is_symlink():
             links[path] = path.readlink()
@@ -133,11 +133,19 @@ def mount_lane_proc(most_tasks: int, writable: bool) -> None:
             if not entry.name.isdigit() and not entry.is_symlink():
                 _mount(entry, entry, None, MS_BIND)
                 _mount(None, entry, None, _REMOUNT_READ_ONLY | MS_NODEV | MS_NOEXEC)
-    # Before Linux 6.14, pid_max is one setting for the whole machine, which root could change from here.
-    if _kernel_version() >= (6, 14):
-        Path(FULL_PROC, "sys/kernel/pid_max").write_text(str(most_tasks + _RESERVED_PIDS))
+    if can_cap_lanes():
+        libc.write_setting(f"{FULL_PROC}/sys/kernel/pid_max", str(most_tasks + _RESERVED_PIDS))
 
 
+def can_cap_lanes() -> bool:
+    """Return whether each lane can have its own cap on processes.
+
+    Before Linux 6.14, pid_max is one setting for the whole machine, which root could change from a lane.
+    """
+    return _kernel_version() >= (6, 14)
+
+
+@cache
 def _kernel_version() -> tuple[int, ...]:
     """Return the major and the minor version of Linux."""
     numbers = re.findall(r"\d+", os.uname().release)

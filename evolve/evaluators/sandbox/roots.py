@@ -5,7 +5,8 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from evolve.evaluators.sandbox import toolchains
@@ -95,11 +96,23 @@ def libraries(own: Iterable[Path] = ()) -> list[Path]:
     A checkout that is merely on the path, as after `pip install -e`, is not among them. Nor is one of the
     user's `own` folders, even if packages were installed straight into it.
     """
+    user_folders = {os.path.realpath(path) for path in own}
+    added = [entry for entry in sys.path if entry and _holds_libraries(entry)]
+    return [
+        *_usual_libraries(),
+        *(Path(entry) for entry in added if os.path.realpath(entry) not in user_folders),
+    ]
+
+
+@cache
+def _usual_libraries() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED"), *site.getsitepackages()]
-    user_folders = {path.resolve() for path in own}
-    other_entries = [entry for entry in sys.path if entry and Path(entry).resolve() not in user_folders]
-    folders += [entry for entry in other_entries if any(Path(entry).glob("*.dist-info"))]
     return [Path(folder) for folder in folders if folder and os.path.isdir(folder)]
+
+
+@cache
+def _holds_libraries(folder: str) -> bool:
+    return any(Path(folder).glob("*.dist-info"))
 
 
 def exclude_hidden(wanted: Iterable[Path], hidden: Iterable[Path]) -> tuple[list[Path], list[Path]]:
@@ -127,10 +140,16 @@ def exclude_hidden(wanted: Iterable[Path], hidden: Iterable[Path]) -> tuple[list
     return sorted(outermost), sorted(split)
 
 
-def links_on_the_way(path: Path) -> Iterator[Path]:
-    """Yield the symbolic links that are followed on the way to `path`."""
+@cache
+def links_on_the_way(path: Path) -> dict[Path, Path]:
+    """Return the symbolic links that are followed on the way to `path`, each with what it points to.
+
+    Only a process that is building a sandbox asks for these, so they cannot grow stale.
+    """
+    links = {}
     for step in reversed([path, *path.parents]):
         if step.is_symlink():
             link = step.parent.resolve() / step.name
-            yield link
-            yield from links_on_the_way(link.parent / link.readlink())
+            links[link] = link.readlink()
+            links |= links_on_the_way(link.parent / links[link])
+    return links

@@ -9,6 +9,7 @@ import socket
 import struct
 import tempfile
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from evolve.evaluators.sandbox import libc
@@ -59,6 +60,7 @@ _LOW_32_BITS = 0xFFFFFFFF  # The kernel reads only these bits of a 32-bit argume
 _INSTRUCTION_BYTES = 8
 
 
+@cache
 def compile_filter(
     isolated: bool, socket_files_guarded: bool, *, gpu: bool, network: bool, proxy_chmod: bool = False
 ) -> bytes:
@@ -209,20 +211,18 @@ def call_number(name: str) -> int:
 
 def load(program: bytes) -> None:
     """Apply a compiled filter to this process and its descendants, for good."""
-    instructions = ctypes.create_string_buffer(program)
-    header = _program_header(program, instructions)
-    libc.call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, header, 0, 0)
+    libc.call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _program_header(program), 0, 0)
 
 
 def load_with_listener(program: bytes) -> int:
     """Apply a filter that was compiled with `proxy_chmod`, and return the descriptor of its listener."""
-    instructions = ctypes.create_string_buffer(program)
-    header = _program_header(program, instructions)
+    flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER
     return libc.call(
-        "syscall", call_number("seccomp"), _SECCOMP_SET_MODE_FILTER, _SECCOMP_FILTER_FLAG_NEW_LISTENER, header
+        "syscall", call_number("seccomp"), _SECCOMP_SET_MODE_FILTER, flags, _program_header(program)
     )
 
 
-def _program_header(program: bytes, instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
-    """Return the kernel's `struct sock_fprog`. It points to `instructions`, which the caller keeps alive."""
-    return struct.pack("HP", len(program) // _INSTRUCTION_BYTES, ctypes.addressof(instructions))
+def _program_header(program: bytes) -> bytes:
+    """Return the kernel's `struct sock_fprog`. It points into `program`, which the caller keeps alive."""
+    # The bytes of a C pointer to a text are that text's address.
+    return struct.pack("H0P", len(program) // _INSTRUCTION_BYTES) + bytes(ctypes.c_char_p(program))

@@ -5,12 +5,11 @@ import resource
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 import psutil
 
-from evolve.evaluators.sandbox import memory, scratch
+from evolve.evaluators.sandbox import libc, memory, scratch
 from evolve.evaluators.sandbox.enclosure import LINUX, Sandbox
 from evolve.evaluators.sandbox.freezer import Freezer
 from evolve.evaluators.sandbox.processes import cpu_clock, descendants, kill
@@ -39,31 +38,32 @@ class Watch:
         self._seconds_left: float | None = None  # This is set only while the candidate's clock is stopped.
         self._peak_memory = 0
         self._freezer = Freezer()
-        self._cpu_seconds = 0.0
-        self._last_active = time.monotonic()  # When its CPU seconds were last seen to grow.
+        self._cpu_seconds: float | None = None  # These are known only of a lone process.
+        self._last_active = time.monotonic()  # This is when it was last seen to have run.
 
     def check(self) -> bool:
         """Check the limits, and return whether the candidate is alive and may go on."""
         self._reap()
+        has_run = self._has_run_since_last_check()
         clock_is_running = self._seconds_left is None
         if clock_is_running and time.monotonic() > self._deadline:
             self.breach = "time"
-        elif self._checks_resources:
+        elif self._checks_resources and has_run:
             self.breach = self._resource_breach()
         return self.breach is None and self.status is None
 
-    def idle_pause(self) -> float:
-        """Return how long the next check can wait because the candidate is asleep.
+    def _has_run_since_last_check(self) -> bool:
+        """Return False if the candidate is a lone process that has only slept, and so cannot have grown."""
+        cpu_before = self._cpu_seconds
+        self._cpu_seconds = time.clock_gettime(cpu_clock(self.pid)) if self._is_lone_and_isolated() else None
+        has_run = self._cpu_seconds is None or self._cpu_seconds != cpu_before
+        if has_run:
+            self._last_active = time.monotonic()
+        return has_run
 
-        A lone process cannot grow while it sleeps, and hundreds of candidates may be asleep at once.
-        """
+    def idle_pause(self) -> float:
+        """Return how long the next check can wait because the candidate is asleep, as hundreds may be."""
         now = time.monotonic()
-        if not self._is_lone_and_isolated():
-            return 0.0
-        cpu_seconds = time.clock_gettime(cpu_clock(self.pid))
-        if cpu_seconds != self._cpu_seconds:
-            self._cpu_seconds = cpu_seconds
-            self._last_active = now
         idle_seconds = now - self._last_active
         return min(idle_seconds / 2, _LONGEST_IDLE_PAUSE, self._deadline - now)
 
@@ -141,7 +141,7 @@ class Watch:
         Listing them is slow, so this only reads the newest process id, which is a field of /proc/loadavg.
         """
         try:
-            newest_pid = Path(psutil.PROCFS_PATH, "loadavg").read_bytes().split()[4]
+            newest_pid = libc.read_fields(f"{psutil.PROCFS_PATH}/loadavg")[4]
         except OSError:
             return True
         # While the candidate lives, its process id is not given out again. So if that id is the newest, no
@@ -151,7 +151,7 @@ class Watch:
     def _resource_breach(self) -> Breach | None:
         """Return a limit other than time that the candidate is past now, if there is one."""
         if self._is_lone_and_isolated():  # This is the usual case, and it is ten times cheaper.
-            resident = memory.read_resident_bytes(Path(psutil.PROCFS_PATH, str(self.pid)))
+            resident = memory.read_resident_bytes(f"{psutil.PROCFS_PATH}/{self.pid}")
             if resident > self._limits.memory:
                 return "memory"
             return self._disk_breach([])
