@@ -133,6 +133,7 @@ def test_values_keep_their_types(run):
     scorer = r"""
         values = [None, True, -2**70, 0.5, "\ud800", b"\xc7\x00", (1, [2]), {1: 2}, np.arange(3), np.True_]
         values += [np.int64(-2**63), np.float64("nan"), np.float32(0.1), np.uint64(2**64 - 1), 0xC700]
+        values += [False, 0, -1, 2**63 - 1, 2**63, -2**63, 1.0, -0.0, float("nan"), float("-inf"), 5e-324, b""]
         return [repr(value) for value in values if repr(candidate.echo(value)) != repr(value)]
     """
     assert answer(run(scorer)) == []
@@ -155,6 +156,11 @@ def test_garbage_in_the_mailbox_harms_only_the_candidate(run):
         evaluation = run(f"candidate.scribble({seed})\nreturn candidate.echo(1)", "stage 1")
         assert evaluation.outcome in ("crashed", "scored", "timeout") and not evaluation.scorer_failed
     assert answer(run("return candidate.echo(1)")) == 1
+
+
+def test_a_number_in_place_of_a_list_of_results_is_refused(run):
+    evaluation = run("return candidate.forge.map([(7,)])")
+    assert evaluation.outcome == "crashed" and "wrote to its connection" in evaluation.error
 
 
 @pytest.mark.parametrize(

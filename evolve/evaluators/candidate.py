@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from evolve.core.problem import Crashed
 from evolve.core.records import MAIN
@@ -24,6 +24,7 @@ from evolve.evaluators.confined import (
     Withheld,
 )
 from evolve.evaluators.handles import ABSENT, Function, Reference
+from evolve.evaluators.mailbox import NOTHING
 from evolve.evaluators.sandbox.protocol import CANDIDATE, LINKED, PROGRAM
 from evolve.evaluators.seed_objects import SeedObjects
 
@@ -33,29 +34,28 @@ _REPLY_CHUNK = 2**18
 _OUTPUT_CHUNK = 2**16
 _GARBLED = "The program wrote to its connection."
 
+Reply = mailbox.Message | bytearray  # This is an encoded reply, or a result that needed no encoding.
+
 
 class Candidate:
     """A program as a scorer sees it. Every attribute is a function of the program, so it has no others."""
 
     def __init__(self, process: "CandidateProcess") -> None:
-        object.__setattr__(self, "program", Reference(process, PROGRAM, "program"))
-        object.__setattr__(self, "functions", {})
+        self.__program__ = Reference(process, PROGRAM, "program")
 
-    def __getattribute__(self, name: str) -> Any:
-        functions = object.__getattribute__(self, "functions")
-        if name not in functions:
-            if name.startswith("__") and name.endswith("__"):
-                return object.__getattribute__(self, name)
-            functions[name] = Function(object.__getattribute__(self, "program"), name)
-        return functions[name]
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        function = Function(self.__program__, name)
+        setattr(self, name, function)  # The next use finds it without calling this method.
+        return function
 
 
 def process_of(candidate: Any) -> "CandidateProcess":
     """Return the process behind a candidate that a scorer has handed back."""
     if type(candidate) is not Candidate:
         raise TypeError(f"expected a candidate, not a {type(candidate).__name__}")
-    process: CandidateProcess = object.__getattribute__(candidate, "program").process
-    return process
+    return cast(CandidateProcess, candidate.__program__.process)
 
 
 class CandidateProcess(ConfinedCode):
@@ -260,9 +260,11 @@ class CandidateProcess(ConfinedCode):
         except wire.Refused as refusal:
             reason = str(refusal) or "it is nested too deeply"
             raise TypeError(f"An argument cannot be sent: {reason}") from None
-        limits = self.setup.limits
         try:
             data = self._exchange(message)
+            if type(data) is not bytes and type(data) is not bytearray:
+                return data
+            limits = self.setup.limits
             if len(data) > limits.result:
                 raise self._stop_at_limit("result")
             reply = wire.decode(data, limits.depth + wrappers, None, self._resolve)
@@ -291,7 +293,7 @@ class CandidateProcess(ConfinedCode):
             self._needed.add(place[0])
         return place
 
-    def _exchange(self, message: bytes) -> bytes | bytearray:
+    def _exchange(self, message: bytes) -> Reply:
         """Send a request by the mailbox if that is likely to be quicker, and return the reply."""
         # What is lent goes by the socket, and the request must not overtake it.
         has_lent = (self._needed or self._lent) and self._lend()
@@ -303,7 +305,7 @@ class CandidateProcess(ConfinedCode):
             box = self._mailbox or self._open_mailbox()
             if box:
                 reply = box.post_and_watch(message)
-                return self._sleep_until_reply(box) if reply is None else reply
+                return self._sleep_until_reply(box) if reply is NOTHING else reply
         self._connection.sendall(wire.with_length(message))
         return self._receive()
 
@@ -326,12 +328,11 @@ class CandidateProcess(ConfinedCode):
     def _note_miss(self) -> None:
         self._schedule.note_miss(self.calls_made)
 
-    def _sleep_until_reply(self, box: mailbox.Mailbox) -> bytes | bytearray:
+    def _sleep_until_reply(self, box: mailbox.Mailbox) -> Reply:
         """Return a reply that did not come at once. A long one comes by the socket."""
         box.set_asleep(True)
-        reply: bytes | bytearray | None = box.take()
-        if reply is None:
-            reply = self._receive(box)
+        posted = box.take()
+        reply = self._receive(box) if posted is NOTHING else posted
         box.set_asleep(False)
         return reply
 
@@ -352,7 +353,7 @@ class CandidateProcess(ConfinedCode):
         self._lent = (self._lent - dropped) | lacking
         return bool(dropped or lacking)
 
-    def _receive(self, box: mailbox.Mailbox | None = None) -> bytes | bytearray:
+    def _receive(self, box: mailbox.Mailbox | None = None) -> Reply:
         """Return the candidate's reply from the socket or from `box`, and meanwhile read what it prints."""
         data = bytearray()
         length: int | None = None  # This is known once the reply's header has arrived.
@@ -374,7 +375,7 @@ class CandidateProcess(ConfinedCode):
                     raise self._stop_at_limit("result")
                 if self._mailbox and not length:  # This was a bell.
                     length = None
-            if box and length is None and not data and (posted := box.take()) is not None:
+            if box and length is None and not data and (posted := box.take()) is not NOTHING:
                 return posted
         return data
 

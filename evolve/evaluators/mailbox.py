@@ -7,6 +7,9 @@ A message is written before its header, and read after it. Only x86 keeps that o
 Python lacks, so only x86 has mailboxes. Even there, one side can miss that the other has just gone to sleep.
 So neither side goes to sleep without having rung for its last message.
 
+A message is bytes or, since most answers are no more than this, one plain number or None. A number is
+written as it is, which is quicker than to encode it, and any bits in its place are some valid number.
+
 The candidate can write all of this memory at any time. The scorer therefore reads back nothing that it
 wrote, and copies an answer before it looks at it.
 """
@@ -18,6 +21,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
+from types import EllipsisType
 
 import numpy as np
 
@@ -30,8 +34,17 @@ SIZE = 2 * _HALF
 CAPACITY = _HALF - 128  # This leaves the last word a cache line of its own.
 _WORD = 8
 _HEADER = 0
+_NUMBER = 1  # A message that is a number lies in this word.
 _ASLEEP = -1
 _NEXT = 2**16  # A header is the message's length, plus this times the number of messages so far.
+
+# A message that is not bytes has one of these in place of its length.
+_INTEGER, _FLOAT, _NONE, _FALSE, _TRUE = range(_NEXT - 5, _NEXT)
+_CONSTANTS = {_NONE: None, _FALSE: False, _TRUE: True}
+_LARGEST_INTEGER = 2**63 - 1
+
+Message = bytes | int | float | None
+NOTHING = ...  # This stands for a message that has not come.
 
 # Watching for longer would use more processor time than the socket does.
 _WATCH_SECONDS = 35e-6
@@ -54,6 +67,13 @@ def is_usable() -> bool:
     return sys.platform == "linux" and platform.machine() == "x86_64" and len(os.sched_getaffinity(0)) > 1
 
 
+def is_plain(value: object) -> bool:
+    """Return whether a value can be a message without being encoded."""
+    if type(value) is int:
+        return -_LARGEST_INTEGER <= value <= _LARGEST_INTEGER
+    return value is None or type(value) is float or type(value) is bool
+
+
 class Mailbox:
     """One side's view of the shared memory."""
 
@@ -68,19 +88,31 @@ class Mailbox:
         memory = np.asarray(MappedBuffer(descriptor, SIZE, "cpu")).data
         halves = [memory[:_HALF], memory[_HALF:]]
         ours, theirs = halves if is_scorer else reversed(halves)
-        self._our_words = ours.cast("Q")
+        self._our_words = ours.cast("q")
+        self._our_floats = ours.cast("d")
         self._our_message = ours[_WORD:]
-        self._their_words = theirs.cast("Q")
+        self._their_words = theirs.cast("q")
+        self._their_floats = theirs.cast("d")
         self._their_message = theirs[_WORD:]
         self._connection = connection
         self._on_ring = on_ring
         self._posted = 0  # This is the last header that was written, without the length.
-        self._last_header = 0  # This is the last header that was read.
+        self._taken = 0  # This is the last header that was read, without the length.
+        self._last_header = 0
 
-    def post_and_watch(self, message: bytes) -> bytes | None:
-        """Post a message of at most CAPACITY bytes, and return the other side's next if that comes soon."""
-        length = len(message)
-        self._our_message[:length] = message
+    def post_and_watch(self, message: Message) -> Message | EllipsisType:
+        """Post a plain value or at most CAPACITY bytes. Return the other side's next message, or NOTHING."""
+        if type(message) is bytes:
+            length = len(message)
+            self._our_message[:length] = message
+        elif type(message) is int:
+            length = _INTEGER
+            self._our_words[_NUMBER] = message
+        elif type(message) is float:
+            length = _FLOAT
+            self._our_floats[_NUMBER] = message
+        else:
+            length = _NONE if message is None else _TRUE if message else _FALSE
         self._posted += _NEXT
         self._our_words[_HEADER] = self._posted + length
         their_words = self._their_words
@@ -95,19 +127,26 @@ class Mailbox:
             if perf_counter() > deadline:
                 if not was_asleep:
                     self._ring()
-                return None
+                return NOTHING
         return self.take()
 
-    def take(self) -> bytes | None:
-        """Return a copy of the other side's next message, or None if it has posted none."""
+    def take(self) -> Message | EllipsisType:
+        """Return a copy of the other side's next message, or NOTHING if it has posted none."""
         header = self._their_words[_HEADER]
         if header == self._last_header:
-            return None
-        length = header % _NEXT
-        if length > CAPACITY or header // _NEXT != self._last_header // _NEXT + 1:
-            raise Garbled("The memory that is shared with the scorer was overwritten.")
+            return NOTHING
         self._last_header = header
-        return self._their_message[:length].tobytes()
+        self._taken += _NEXT
+        length = header - self._taken
+        if 0 <= length <= CAPACITY:
+            return self._their_message[:length].tobytes()
+        if length == _INTEGER:
+            return self._their_words[_NUMBER]
+        if length == _FLOAT:
+            return self._their_floats[_NUMBER]
+        if length in _CONSTANTS:
+            return _CONSTANTS[length]
+        raise Garbled("The memory that is shared with the scorer was overwritten.")
 
     def set_asleep(self, is_asleep: bool) -> None:
         """Say whether this side needs a bell. After saying so, it must try `take` before it sleeps."""

@@ -30,6 +30,7 @@ _FIRST_BUFFER_BYTES = 256  # A packer's buffer grows as needed, and a small one 
 _TAGS = tuple(msgpack.ExtType(code, b"") for code in range(10))
 _TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED, _HANDLE, _NUMBER = _TAGS
 _TAG_START = b"\xc7\x00"  # msgpack begins each of these tags with these bytes.
+_TAG_BYTE = _TAG_START[0]  # To look for one byte is quicker.
 # This matches the dtypes of fixed size that hold no Python objects, such as "<f8" and "<M8[ns]".
 _DTYPE = re.compile(r"[<>|][biufcSUmM][1-9]\d{,8}(\[([1-9]\d{,8})?[A-Za-z]{1,2}\])?", re.ASCII)
 # NumPy's commonest scalars are sent as their type's name and a Python number, which is quicker than an array.
@@ -151,7 +152,11 @@ def decode(
     """
     # Each level of nesting takes a byte. So a short message that has no tags can pass no limit.
     length = len(data)
-    if length <= depth and length <= _SHORT_MESSAGE_BYTES and data.find(_TAG_START) < 0:
+    if (
+        length <= depth
+        and length <= _SHORT_MESSAGE_BYTES
+        and (_TAG_BYTE not in data or data.find(_TAG_START) < 0)
+    ):
         try:
             return msgpack.unpackb(data, ext_hook=_refuse_tag, timestamp=1)
         except (ValueError, TypeError, msgpack.UnpackException):

@@ -19,6 +19,7 @@ import numpy.random
 
 from evolve.evaluators import cuda, mailbox, wire
 from evolve.evaluators.buffers import Borrower
+from evolve.evaluators.mailbox import NOTHING
 from evolve.evaluators.sandbox.launcher import write_program
 from evolve.evaluators.sandbox.modules import FunctionFinder
 from evolve.evaluators.sandbox.objects import Objects
@@ -39,6 +40,7 @@ class _Server:
 
     A request is the name of an action followed by its arguments. A plain call is shorter: an object's number,
     a function's name, and its arguments. The answer is ["value", data], ["error", text] or ["depth", None].
+    By the mailbox, a plain number or None is its own answer.
     "borrow" and "forget" are about shared buffers, and get no answer.
     """
 
@@ -68,25 +70,26 @@ class _Server:
         encode = wire.Encoder(refer=self._objects.refer).encode
         view = self._borrower.view
         resolve = self._objects.resolve
-        message: bytes | None = None
+        message: Any = NOTHING
         box: mailbox.Mailbox | None = None  # This is set if the message came by the mailbox.
         while True:
-            if message is None:
+            if message is NOTHING:
                 message, box = self._sleep_until_message()
             try:
-                value = self._act(wire.decode(message, _DEEPEST_REQUEST, view, resolve))
-                if value is _NO_ANSWER:
-                    message = None
+                answer = self._act(wire.decode(message, _DEEPEST_REQUEST, view, resolve))
+                if answer is _NO_ANSWER:
+                    message = NOTHING
                     continue
-                cuda.settle()
-                answer = encode(["value", value])
+                if "torch" in sys.modules:  # To ask here is quicker than the call.
+                    cuda.settle()
+                if not (box and mailbox.is_plain(answer)):
+                    answer = encode(["value", answer])
             except wire.TooDeep:
                 answer = wire.encode(["depth", None])
             except wire.Refused as refusal:
                 answer = wire.encode(["error", f"The result cannot be sent: {refusal}"])
             except BaseException as error:
                 answer = wire.encode(["error", _describe(error)])
-            value = None
             if self._is_fork:  # A fork of the program has come back from its function.
                 return
             try:
@@ -94,22 +97,22 @@ class _Server:
                 flush_errors()
             except ValueError:  # The program closed these streams.
                 pass
-            if box and len(answer) <= mailbox.CAPACITY:
+            if box and (type(answer) is not bytes or len(answer) <= mailbox.CAPACITY):
                 message = box.post_and_watch(answer)
             else:
                 self._scorer.sendall(wire.with_length(answer))
-                message = None
+                message = NOTHING
 
     def _note_fork(self) -> None:
         self._is_fork = True
 
-    def _sleep_until_message(self) -> tuple[bytes, mailbox.Mailbox | None]:
+    def _sleep_until_message(self) -> tuple[mailbox.Message, mailbox.Mailbox | None]:
         """Return the next message, with the mailbox if it came from there."""
         box = self._mailbox
         if not box:
             return wire.receive_bytes(self._scorer), None
         box.set_asleep(True)
-        while (posted := box.take()) is None:
+        while (posted := box.take()) is NOTHING:
             message = wire.receive_bytes(self._scorer)
             if message:  # Otherwise it is a bell.
                 return message, None

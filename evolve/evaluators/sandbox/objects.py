@@ -37,7 +37,7 @@ class Objects:
     """The program's module, and each object that the scorer has a handle on. Each is known by a number."""
 
     def __init__(self, program: ModuleType) -> None:
-        self._program = program
+        self._names = vars(program)
         self._objects: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}  # These are found by the object's id.
         self._unused_numbers = itertools.count(PROGRAM + 1)
@@ -61,7 +61,7 @@ class Objects:
             return self._objects[number]
         if number != PROGRAM:
             return getattr(self._objects[number], name)
-        names = vars(self._program)
+        names = self._names
         if name in names:
             return names[name]
         first, *attributes = name.split(".")
