@@ -4,6 +4,7 @@ import ast
 import hashlib
 from pathlib import Path
 from random import Random
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -44,13 +45,20 @@ def outcome(read, source):
 
 
 def shape_in_pieces(source):
-    return " ".join(pieces.shape_in_parts(source))
+    return " ".join(pieces.shape_in_parts(pieces.pieces_of(source)))
 
 
 @settings(max_examples=300, derandomize=True)
 @given(st.lists(st.tuples(st.sampled_from(FRAGMENTS), st.sampled_from(["\n", "\n\n"])), max_size=6))
 def test_pieces_compile_if_the_whole_does_and_have_its_shape(parts):
     source = "".join(fragment + ending for fragment, ending in parts)
+    for short_ones_in_a_piece in (1, 2):
+        with mock.patch.object(pieces, "_SHORT_ONES_IN_A_PIECE", short_ones_in_a_piece):
+            pieces.pieces_of.cache_clear()
+            check_pieces(source)
+
+
+def check_pieces(source):
     whole = outcome(lambda text: syntax.shape(syntax.parse(text)), source)
     in_pieces = outcome(shape_in_pieces, source)
     if whole.startswith("Module"):
@@ -103,7 +111,7 @@ def test_an_edit_parses_little_more_than_it_changes(parsed, reply):
     child = apply_reply(LARGE, Reply(reply))
     assert fingerprint({MAIN: child}) != fingerprint({MAIN: LARGE})
     assert "def f900(x):\n    return math.e\n" in child
-    assert sum(parsed) < 1000
+    assert sum(parsed) < len(LARGE) / 20
 
 
 def test_a_syntax_error_is_reported_at_its_line_in_the_whole_file():

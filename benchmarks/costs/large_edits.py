@@ -10,17 +10,15 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
+import _release
 import psutil
 
-RELEASE = "2e4f937"
-ROOT = Path(__file__).resolve().parents[2]
 FUNCTIONS = 10_000
 EDITS = ("a diff of 20 blocks", "one function", "tune", "half of the functions", "the whole file")
 TICK = 0.001  # seconds
@@ -36,24 +34,30 @@ def marked(code: str) -> str:
     return f"# EVOLVE-BLOCK-START\n{code}# EVOLVE-BLOCK-END\n"
 
 
-def prepare(edit: str) -> Callable[[], str]:
+def reply_for(edit: str) -> str:
+    hunk = "<<<<<<< SEARCH\n    y = x * {0} + 0.5\n=======\n    y = x\n>>>>>>> REPLACE\n"
+    match edit:
+        case "a diff of 20 blocks":
+            return "".join(map(hunk.format, range(0, FUNCTIONS, FUNCTIONS // 20)))
+        case "one function":
+            return "```python\ndef f5000(x):\n    return x\n```"
+        case "half of the functions":
+            return f"```python\n{program(FUNCTIONS // 2, '0.25')}```"
+        case "the whole file":
+            return f"```python\n{marked(program(FUNCTIONS, '0.25'))}```"
+    return ""
+
+
+def prepare(edit: str, parent: str, reply: str) -> Callable[[], str]:
     """Return the work to be timed, which gives a fingerprint. It uses whichever evolve is on the path."""
     from evolve.edits import apply_reply, fingerprint
     from evolve.operators import OPERATORS, base
 
-    parent = marked(program(FUNCTIONS))
-    hunk = "<<<<<<< SEARCH\n    y = x * {0} + 0.5\n=======\n    y = x\n>>>>>>> REPLACE\n"
-    replies = {
-        "a diff of 20 blocks": "".join(map(hunk.format, range(0, FUNCTIONS, FUNCTIONS // 20))),
-        "one function": "```python\ndef f5000(x):\n    return x\n```",
-        "half of the functions": f"```python\n{program(FUNCTIONS // 2, '0.25')}```",
-        "the whole file": f"```python\n{marked(program(FUNCTIONS, '0.25'))}```",
-    }
     fingerprint({"program.py": parent})
     if edit == "tune":
         job = base.Job(base.Program(1, {"program.py": parent}), Random(0))
         return lambda: fingerprint(OPERATORS["tune"].edit(job))
-    return lambda: fingerprint({"program.py": apply_reply(parent, base.Reply(replies[edit]))})
+    return lambda: fingerprint({"program.py": apply_reply(parent, base.Reply(reply))})
 
 
 def measure(edit: str) -> None:
@@ -61,9 +65,11 @@ def measure(edit: str) -> None:
     import evolve.edits.functions  # A campaign pays for its imports only once.
     import evolve.operators  # noqa: F401
 
-    # The memory is counted from before the parent is read, so that it takes in whatever is cached.
+    parent = marked(program(FUNCTIONS))
+    reply = reply_for(edit)
+    # The memory is counted from before the parent is parsed, so that it takes in whatever is cached.
     memory_before = psutil.Process().memory_info().rss
-    work = prepare(edit)
+    work = prepare(edit, parent, reply)
     results: list[str] = []
     thread = threading.Thread(target=lambda: results.append(work()))
     started = time.process_time()
@@ -96,7 +102,7 @@ def figures_of(checkout: Path, edit: str) -> dict:
 def compare(release: Path) -> None:
     print("| Edit | Time | Of the release's | Memory | Of the release's | Longest hold-up | The release's |")
     for edit in EDITS:
-        new = figures_of(ROOT, edit)
+        new = figures_of(_release.ROOT, edit)
         old = figures_of(release, edit)
         if edit != "tune" and new["fingerprint"] != old["fingerprint"]:
             sys.exit(f"The release makes another child of {edit}.")
@@ -113,18 +119,14 @@ def compare(release: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", type=Path, help="a checkout of release 0.1.0")
+    _release.add_option(parser)
     parser.add_argument("--measure", choices=EDITS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         measure(options.measure)
-    elif options.release:
-        compare(options.release)
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE, "evolve"])
-            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-            compare(Path(folder))
+        with _release.checkout(options.release) as release:
+            compare(release)
 
 
 if __name__ == "__main__":

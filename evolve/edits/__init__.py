@@ -52,9 +52,9 @@ def _apply_patch_or_code(parent: str, answer: list[str]) -> str:
     from evolve.edits.programs import apply_sections
     from evolve.edits.python import MAX_SNIPPETS, apply_code
     from evolve.edits.replies import NOT_CODE, find_snippets
-    from evolve.edits.sections import find_sections
+    from evolve.edits.sections import find_sections, may_hold_more_than_code
 
-    sections = find_sections(answer, {MAIN: parent})
+    sections = find_sections(answer, {MAIN: parent}) if may_hold_more_than_code(answer) else []
     patch = [section for section in sections if section.is_from_patch]
     if not patch:
         return apply_code(parent, find_snippets(answer)[-MAX_SNIPPETS:])

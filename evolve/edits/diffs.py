@@ -56,23 +56,26 @@ def apply_hunks(source: str, hunks: list[Hunk]) -> str:
     """Apply the hunks to a Python file in order, so that each sees the changes of those before it."""
     if len(hunks) > MAX_HUNKS:
         raise BadEdit(f"the reply has more than the limit of {MAX_HUNKS} SEARCH/REPLACE blocks")
+    lines = lines_of(source)
     for number, hunk in enumerate(hunks, 1):
-        source = apply_hunk(source, hunk, number)
-    return source
+        lines = _with_hunk(lines, hunk, number, python=True)
+    return text_of(lines)
 
 
 def apply_hunk(source: str, hunk: Hunk, number: int, python: bool = True) -> str:
     """Return the source with one hunk applied. `number` is the hunk's place in the reply, for messages."""
-    quoted = _quoted_text(hunk)
-    if not quoted:
+    return text_of(_with_hunk(lines_of(source), hunk, number, python))
+
+
+def _with_hunk(lines: list[str], hunk: Hunk, number: int, python: bool) -> list[str]:
+    if not _quoted_text(hunk):
         raise _bad_search(number, "is empty")
-    lines = lines_of(source)
     for normalize in normalizers(python):
         if matches := find_matches(lines, hunk.search, normalize):
             match = _only_match(matches, lines, number)
             replacement = _replacement(hunk, lines[match.start : match.stop], normalize)
-            return text_of(with_lines_replaced(lines, match, replacement))
-    return _replace_part_of_line(text_of(lines), hunk, number)
+            return with_lines_replaced(lines, match, replacement)
+    return lines_of(_replace_part_of_line(text_of(lines), hunk, number))
 
 
 def closeness(source: str, hunk: Hunk, python: bool) -> int:
@@ -145,7 +148,7 @@ def _replace_part_of_line(text: str, hunk: Hunk, number: int) -> str:
     if pattern.search(text, match.start() + 1):
         raise _ambiguous_search(number)
     replacement = "\n".join(hunk.replace).strip()
-    return text_of(lines_of(text[: match.start()] + replacement + text[match.end() :]))
+    return text[: match.start()] + replacement + text[match.end() :]
 
 
 def _replacement(hunk: Hunk, matched: list[str], normalize: Normalizer) -> list[str]:

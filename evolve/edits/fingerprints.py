@@ -11,7 +11,7 @@ from functools import lru_cache
 from evolve.core.records import MAIN
 from evolve.edits.braces import tokens
 from evolve.edits.languages import is_code, is_python, language
-from evolve.edits.pieces import shape_in_parts
+from evolve.edits.pieces import pieces_of, shape_in_parts
 from evolve.edits.syntax import naming_file
 
 # In these languages a line break means no more than a space.
@@ -41,11 +41,11 @@ def _texts_to_hash(name: str, source: str, has_several_files: bool) -> Iterator[
     else:
         # A shape has six times its file's size, so it is never put together. It is printable ASCII, of
         # which `repr` escapes only the backslash and the quote that it puts around the text.
-        parts = list(shape_in_parts(source))
-        has_single_quote = any("'" in part for part in parts)
-        has_double_quote = any('"' in part for part in parts)
+        pieces = pieces_of(source)
+        has_single_quote = any("'" in part for part in shape_in_parts(pieces))
+        has_double_quote = any('"' in part for part in shape_in_parts(pieces))
         quote = '"' if has_single_quote and not has_double_quote else "'"
-        for index, part in enumerate(parts):
+        for index, part in enumerate(shape_in_parts(pieces)):
             yield " " if index else f"({name!r}, {quote}"
             yield part.replace("\\", "\\\\").replace(quote, "\\" + quote)
         yield f"{quote})"
@@ -63,7 +63,7 @@ def _without_comments_or_layout(name: str, source: str) -> str:
     if not is_code(name):
         return source
     if is_python(name):
-        return " ".join(shape_in_parts(source))
+        return " ".join(shape_in_parts(pieces_of(source)))
     if language(name).fence in _FREE_FORM_LANGUAGES and not _DEPENDS_ON_LAYOUT.search(source):
         return ascii(tokens(source))
     return _without_blank_or_comment_lines(source, language(name).comment)

@@ -24,8 +24,8 @@ def apply_functions(source: str, snippets: list[str], may_drop: bool = True) -> 
     If `may_drop`, a snippet that is a complete new text for the block replaces the block. Otherwise,
     whatever the snippets leave out stays.
     """
-    lines = lines_of(source)
     old = top_level_statements(source)
+    lines = old[0].file_lines if old else lines_of(source)
     known = by_name(old)
     blocks = editable(lines)
     new = _read_snippets(snippets, old, known, blocks)

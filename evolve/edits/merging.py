@@ -128,13 +128,15 @@ class _PlannedEdits:
         """Return the lines with every planned edit made."""
         replaced_spans = {span.start: span for span in self._replacements}
         merged = []
-        index = 0
-        while index <= len(lines):  # An insertion may come after the last line.
+        kept_from = 0
+        for index in sorted({*self._insertions, *replaced_spans}):
+            if index < kept_from:  # It lies in a span that has been replaced.
+                continue
+            merged += lines[kept_from:index]
             merged += self._insertions.get(index, [])
+            kept_from = index
             if span := replaced_spans.get(index):
                 merged += self._replacements[span]
-                index = span.stop
-            else:
-                merged += lines[index : index + 1]
-                index += 1
+                kept_from = span.stop
+        merged += lines[kept_from:]
         return merged

@@ -1,20 +1,26 @@
 """Read a Python file piece by piece, so that the work follows the size of an edit and not that of the file.
 
-A file is cut before each top-level definition, and what is learnt of each piece is cached. A child shares
+A file is cut before top-level definitions, and what is learnt of each piece is cached. A child shares
 most of its pieces with its parent, so only the others are parsed. No syntax tree of a whole file is built,
 which would take 200 times the file's size in memory, and would hold up every thread while it was made.
 """
 
 import ast
 import re
+import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from evolve.core.errors import BadEdit
 from evolve.edits.syntax import parse, shape
 
 # This matches the blank line before a top-level definition, or before the comments that lead up to one.
-_BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+(?:def |class |async def |@))")
+# Its group reaches as far as the name that is defined.
+_BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+((?:@.*\n)*+(?:def|class|async def) \w*|@))")
+# Short definitions are read several at a time, since each piece costs some time and memory of its own.
+_SHORT_DEFINITION = 200  # This is in characters.
+_SHORT_ONES_IN_A_PIECE = 12  # This is on average.
 _FEWEST_CACHED_CHARACTERS = 300_000
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -35,8 +41,13 @@ class Piece(NamedTuple):
     """Whole top-level statements that compile by themselves."""
 
     text: str
-    shapes: str  # These are the shapes of its statements, from the last to the first.
     outlines: tuple[Outline, ...]
+    compressed_shapes: bytes
+
+    @property
+    def shapes(self) -> str:
+        """Return the shapes of its statements, from the last to the first."""
+        return zlib.decompress(self.compressed_shapes).decode()
 
 
 class _Cache:
@@ -68,7 +79,8 @@ class _Cache:
 _CACHE = _Cache()
 
 
-def pieces_of(source: str) -> list[Piece]:
+@lru_cache(maxsize=4)  # One edit asks several times about its parent, its reply and its child.
+def pieces_of(source: str) -> tuple[Piece, ...]:
     """Return the pieces that make up a Python file, or raise BadEdit if it does not compile.
 
     If every piece compiles, then so does the whole. A cut inside a string or a bracket leaves a piece that
@@ -93,31 +105,43 @@ def pieces_of(source: str) -> list[Piece]:
         else:
             first = end
             count = 1
-    return pieces
+    return tuple(pieces)
 
 
 def cuts_in(source: str) -> list[int]:
-    """Return the offsets at which a file might be cut, with its start and its end."""
-    inner = [blank_line.end() for blank_line in _BEFORE_DEFINITION.finditer(source)]
+    """Return the offsets at which a file might be cut, with its start and its end.
+
+    Whether there is a cut depends only on the definitions on either side, so an edit moves no distant cut.
+    """
+    cuts = [0]
+    previous = 0
+    for blank_line in _BEFORE_DEFINITION.finditer(source):
+        start = blank_line.end()
+        follows_short_one = start - previous < _SHORT_DEFINITION
+        lot = zlib.crc32(blank_line[1].encode(errors="replace"))
+        if not follows_short_one or lot % _SHORT_ONES_IN_A_PIECE == 0:
+            cuts.append(start)
+        previous = start
     # Whether these two kinds of statement compile depends on what comes before them.
-    if inner and max(source.find(word, inner[0]) for word in ("__future__", "\nglobal ")) >= 0:
-        inner = []
-    return [0, *inner, len(source)]
+    if len(cuts) > 1 and max(source.find(word, cuts[1]) for word in ("__future__", "\nglobal ")) >= 0:
+        return [0, len(source)]
+    return [*cuts, len(source)]
 
 
-def shape_in_parts(source: str) -> Iterator[str]:
-    """Yield texts that, with a space between each two, are the same as `shape(parse(source))`."""
-    pieces = [piece for piece in pieces_of(source) if piece.outlines]
+def shape_in_parts(pieces: tuple[Piece, ...]) -> Iterator[str]:
+    """Yield texts that, with a space between each two, are the shape of the file that has these pieces."""
     count = sum(len(piece.outlines) for piece in pieces)
     yield f"Module(body) [{count}]" if count else "Module()"
     for piece in reversed(pieces):  # `shape` goes from last to first.
-        yield piece.shapes
+        if piece.outlines:
+            yield piece.shapes
 
 
 def _read(text: str) -> Piece:
     body = parse(text).body
     outlines = tuple(_outline(node, position) for position, node in enumerate(body))
-    return Piece(text, " ".join(map(shape, reversed(body))), outlines)
+    shapes = " ".join(map(shape, reversed(body)))
+    return Piece(text, outlines, zlib.compress(shapes.encode(), zlib.Z_BEST_SPEED))
 
 
 def _outline(node: ast.stmt, position: int) -> Outline:

@@ -43,9 +43,12 @@ def apply_code(parent: str, snippets: list[str], alone: bool = True) -> str:
                 raise
     if usable and (repaired := _in_place_of_broken_block(parent, usable[-1])):
         return repaired
+    return apply_functions(parent, usable, may_drop=alone or _any_starts_like_block(usable, parent))
+
+
+def _any_starts_like_block(snippets: list[str], parent: str) -> bool:
     first_line, _, _ = editable_text(parent).lstrip().partition("\n")
-    may_drop = alone or any(code.lstrip().startswith(first_line) for code in usable)
-    return apply_functions(parent, usable, may_drop)
+    return any(code.lstrip().startswith(first_line) for code in snippets)
 
 
 def _in_place_of_broken_block(parent: str, code: str) -> str | None:

@@ -7,7 +7,8 @@ from collections.abc import Collection
 import libcst as cst
 
 from evolve.core.errors import BadEdit
-from evolve.edits.statements import Statement, top_level_statements
+from evolve.edits.pieces import DEFINITIONS, pieces_of
+from evolve.edits.statements import top_level_statements
 
 _NUMBERED_NAME = re.compile(r"(.+?)_v?\d+")
 _MAX_NESTING = 100  # libcst's parser has no limit of its own, and would overflow the stack.
@@ -15,10 +16,10 @@ _MAX_NESTING = 100  # libcst's parser has no limit of its own, and would overflo
 
 def rename_versions(code: str, known: Collection[str]) -> str:
     """Rename the last of `f_v1`, `f_v2` and so on to `f`, if `f` is `known`. Calls to it are renamed too."""
-    statements = top_level_statements(code)
-    renames = _last_versions(statements, known)
+    renames = _last_versions(code, known)
     if not renames:
         return code
+    statements = top_level_statements(code)
 
     # The code may define `f` as well. If that `f` calls the new version, then both keep their names.
     # Otherwise that `f` becomes `f_v0`, so that the new version can still call it.
@@ -39,12 +40,13 @@ def rename_versions(code: str, known: Collection[str]) -> str:
         raise BadEdit(f"the code cannot be renamed: {error}") from None
 
 
-def _last_versions(statements: list[Statement], known: Collection[str]) -> dict[str, str]:
+def _last_versions(code: str, known: Collection[str]) -> dict[str, str]:
     """Return the plain name for each numbered definition that is the last version of a known name."""
     last_version = {}
-    for statement in statements:
-        if statement.is_definition and statement.name:
-            last_version[_plain_name(statement.name, known)] = statement.name
+    for piece in pieces_of(code):
+        for outline in piece.outlines:
+            if outline.kind in DEFINITIONS and outline.name:
+                last_version[_plain_name(outline.name, known)] = outline.name
     return {name: plain for plain, name in last_version.items() if name != plain}
 
 

@@ -69,7 +69,7 @@ def find_hunks(lines: list[str], first_number: int = 1) -> list[Hunk]:
     number = first_number
     body: list[str] | None = None  # The lines so far of the block that is open.
     for line in lines:
-        if _SEARCH_LINE.fullmatch(line.strip()):
+        if "<<<" in line and _SEARCH_LINE.fullmatch(line.strip()):
             if body is not None:
                 raise no_replace_line(number)
             body = []
@@ -88,7 +88,7 @@ def find_hunks(lines: list[str], first_number: int = 1) -> list[Hunk]:
 
 def ends_hunk(line: str) -> bool:
     """Return whether this is a REPLACE line, even with the backticks that close a fence after it."""
-    return bool(REPLACE_LINE.fullmatch(line.strip().rstrip("`")))
+    return ">>>" in line and bool(REPLACE_LINE.fullmatch(line.strip().rstrip("`")))
 
 
 def no_search_line(number: int) -> BadEdit:

@@ -53,6 +53,12 @@ class Section:
     is_from_patch: bool = False
 
 
+def may_hold_more_than_code(lines: list[str]) -> bool:
+    """Return False if the reply surely has no patch and no SEARCH line. To read it takes far longer."""
+    text = "\n".join(lines).lower()
+    return any(sign in text for sign in ("diff", "patch", "@@", "***", "--- ", "<<<"))
+
+
 def find_sections(lines: list[str], files: Mapping[str, str]) -> list[Section]:
     """Return the sections of a reply to a program with these files, in order."""
     has_blocks = any(map(ends_hunk, lines))  # What a block quotes may look like a patch.
@@ -99,9 +105,9 @@ class _SectionReader:
             self._hunk_lines.append(line)
             if ends_hunk(line):
                 self._close_hunk(self._hunk_lines)
-        elif search_line := _SEARCH_LINE_WITH_NAME.fullmatch(line.strip()):
+        elif "<<<" in line and (search_line := _SEARCH_LINE_WITH_NAME.fullmatch(line.strip())):
             self._open_hunk(search_line["name"])
-        elif REPLACE_LINE.fullmatch(line.strip()):
+        elif ">>>" in line and REPLACE_LINE.fullmatch(line.strip()):
             raise no_search_line(self._next_number)
         elif self._fence:
             self._read_line_in_fence(self._fence, index, line)

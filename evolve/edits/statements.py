@@ -34,8 +34,12 @@ class Statement:
         self.owner = owner  # This is the class, if it is a method.
         self.kind = outline.kind
         self.name = outline.name  # This is the one function, class or variable that it defines, if any.
-        # These are the indices of its lines, with any decorators.
-        self.span = range(piece.first_line + outline.start, piece.first_line + outline.stop)
+
+    @property
+    def span(self) -> range:
+        """Return the indices of its lines, with any decorators."""
+        first_line = self._piece.first_line
+        return range(first_line + self._outline.start, first_line + self._outline.stop)
 
     @property
     def node(self) -> ast.stmt:
@@ -57,11 +61,16 @@ class Statement:
 
     @property
     def lines(self) -> list[str]:
-        return self.file_lines[self.span.start : self.span.stop]
+        span = self.span
+        return self.file_lines[span.start : span.stop]
 
     def lies_in(self, blocks: list[range]) -> bool:
         """Return whether all of its lines lie in one of the blocks."""
-        return any(self.span[0] in block and self.span[-1] in block for block in blocks)
+        span = self.span
+        for block in blocks:
+            if span.start in block:
+                return span.stop <= block.stop
+        return False
 
     @property
     def is_definition(self) -> bool:
@@ -164,11 +173,13 @@ def top_level_statements(source: str) -> list[Statement]:
     lines = lines_of(source)
     statements: list[Statement] = []
     first_line = 0
+    free_line = 0  # The statements so far end before this line.
     for piece in pieces_of(source):
         placed = _PlacedPiece(piece, first_line, lines)
         for outline in piece.outlines:
-            if not statements or first_line + outline.start >= statements[-1].span.stop:
+            if first_line + outline.start >= free_line:
                 statements.append(Statement(outline, placed))
+                free_line = first_line + outline.stop
         first_line += piece.text.count("\n")
     return statements
 

@@ -54,13 +54,13 @@ def shape(tree: ast.AST) -> str:
             parts.append(f"[{len(item)}]")
             stack += item
         elif isinstance(item, ast.AST):
-            fields_in_use = []
+            fields_in_use = ""
             for name in item._fields:
                 value = getattr(item, name, None)
-                if value is not None and value != []:
-                    fields_in_use.append(name)
+                if value or (value is not None and type(value) is not list):
+                    fields_in_use = f"{fields_in_use} {name}" if fields_in_use else name
                     stack.append(value)
-            parts.append(f"{kind.__name__}({' '.join(fields_in_use)})")
+            parts.append(f"{kind.__name__}({fields_in_use})")
         else:
             parts.append(ascii(item))
     return " ".join(parts)
