@@ -35,6 +35,12 @@ def ours(
     return [sys.executable, "-m", "evolve", "run", workload.write_problem(folder / "problem"), *flags]
 
 
+def ours_with_params(folder: Path, *arguments) -> list[object]:
+    """Run a listed model that has `params`, so that LiteLLM's own client makes every call."""
+    (folder / "models.toml").write_text('[models."openai/gpt-4o"]\nparams = { user = "benchmark" }\n')
+    return [*ours("openai/gpt-4o", folder, *arguments), "--config", folder / "models.toml"]
+
+
 def theirs(folder: Path, endpoint: str, attempts: int, in_flight: int | None, peer: Path) -> list[object]:
     """Run OpenEvolve with its defaults, except that it gets these workers and no cascade of stages."""
     config = {
@@ -60,10 +66,11 @@ def theirs(folder: Path, endpoint: str, attempts: int, in_flight: int | None, pe
     ]
 
 
-# LiteLLM makes the calls to a model that it lists. Any other is called directly, which is cheaper.
+# LiteLLM writes the first request to a model that it lists, and evolve repeats that with each new prompt.
 ENGINES = {
     "evolve, self-served": partial(ours, "openai/scripted"),
     "evolve, listed": partial(ours, "openai/gpt-4o"),
+    "evolve, LiteLLM's client": ours_with_params,
     PEER: theirs,
 }
 
@@ -109,7 +116,7 @@ def main() -> None:
         print(f"{title}; median (range) of {options.repeats} runs of {attempts}")
         for name, values in rates.items():
             ratios = [own / other for own, other in zip(values, rates[PEER], strict=True)]
-            print(f"  {name:22}{spread(values, form):28}ratio {spread(ratios, '.2f')}", flush=True)
+            print(f"  {name:26}{spread(values, form):28}ratio {spread(ratios, '.2f')}", flush=True)
 
 
 if __name__ == "__main__":

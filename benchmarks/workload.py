@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -57,24 +58,31 @@ def diff(prompt: str, number: int) -> str:
 
 def stream(reply: dict) -> bytes:
     """Return a reply as OpenAI streams it, with an event for every four characters."""
-    head = {"id": "x", "object": "chat.completion.chunk", "created": 0, "model": "scripted"}
     content = reply["choices"][0]["message"]["content"]
-    deltas = [{"content": content[start : start + 4]} for start in range(0, len(content), 4)]
-    events = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
-    events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
-    events.append({"choices": [], "usage": reply["usage"]})
-    lines = [*(json.dumps(head | event) for event in events), "[DONE]"]
-    return "".join(f"data: {line}\n\n" for line in lines).encode()
+    events = [_words(content[start : start + 4]) for start in range(0, len(content), 4)]
+    events.append(_event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}]))
+    events.append(_event(choices=[], usage=reply["usage"]))
+    return b"".join([*events, b"data: [DONE]\n\n"])
+
+
+@cache
+def _words(text: str) -> bytes:
+    return _event(choices=[{"index": 0, "delta": {"content": text}, "finish_reason": None}])
+
+
+def _event(**fields: object) -> bytes:
+    head = {"id": "x", "object": "chat.completion.chunk", "created": 0, "model": "scripted"}
+    return f"data: {json.dumps(head | fields)}\n\n".encode()
 
 
 async def serve(delay: float) -> None:
-    """Serve the model with as little work as HTTP allows. A GET gives the times at which requests came."""
+    """Serve the model with as little work as HTTP allows. A GET tells of the requests so far."""
     arrivals: list[float] = []
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
-                answer: object = arrivals
+                answer: object = len(arrivals) if b"/count " in head else arrivals
                 request = {}
                 if length := re.search(rb"(?i)content-length: (\d+)", head):
                     request = json.loads(await reader.readexactly(int(length[1])))
@@ -110,6 +118,11 @@ def model(delay: float) -> Iterator[str]:
 
 def arrivals(endpoint: str) -> list[float]:
     with urlopen(endpoint) as response:
+        return json.load(response)
+
+
+def requests_so_far(endpoint: str) -> int:
+    with urlopen(f"{endpoint}/count") as response:
         return json.load(response)
 
 

@@ -52,10 +52,10 @@ def shape_in_pieces(source):
 @given(st.lists(st.tuples(st.sampled_from(FRAGMENTS), st.sampled_from(["\n", "\n\n"])), max_size=6))
 def test_pieces_compile_if_the_whole_does_and_have_its_shape(parts):
     source = "".join(fragment + ending for fragment, ending in parts)
-    for short_ones_in_a_piece in (1, 2):
-        with mock.patch.object(pieces, "_SHORT_ONES_IN_A_PIECE", short_ones_in_a_piece):
-            pieces.pieces_of.cache_clear()
-            check_pieces(source)
+    check_pieces(source)
+    pieces.pieces_of.cache_clear()
+    with mock.patch.multiple(pieces, _LARGE_FILE=0, _SHORT_ONES_IN_A_PIECE=2):
+        check_pieces(source)
 
 
 def check_pieces(source):

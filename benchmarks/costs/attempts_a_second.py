@@ -1,7 +1,8 @@
 """Attempts a second with a model that LiteLLM lists, and with a self-served one, beside OpenEvolve's.
 
 The workload is that of `benchmarks/engine.py`, with instant replies. The engines take turns. Other work on
-the machine disturbs the rates, so each engine's processor time for an attempt is given too.
+the machine disturbs the rates, so each engine's processor time for an attempt is given too. OpenEvolve slows
+down as its population grows, so a shorter run gives lower ratios.
 """
 
 import argparse
@@ -31,7 +32,7 @@ class Cost(NamedTuple):
 
 def cost_when_reaching(attempts: int, engine: subprocess.Popen, endpoint: str) -> tuple[int, Cost]:
     """Wait until the model has had this many requests. Return how many it has had, and their cost."""
-    while (count := len(workload.arrivals(endpoint))) < attempts:
+    while (count := workload.requests_so_far(endpoint)) < attempts:
         if engine.poll() is not None:
             raise SystemExit(f"{engine.args} ended after {count} attempts.")
         time.sleep(0.1)
@@ -59,7 +60,7 @@ def cost_of_an_attempt(name: str, attempts: int, peer: Path) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, default=Path("build/openevolve"), help="OpenEvolve's venv")
-    parser.add_argument("--attempts", type=int, default=1000)
+    parser.add_argument("--attempts", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     peer = options.peer.absolute()

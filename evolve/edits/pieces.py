@@ -18,8 +18,9 @@ from evolve.edits.syntax import parse, shape
 # This matches the blank line before a top-level definition, or before the comments that lead up to one.
 # Its group reaches as far as the name that is defined.
 _BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+((?:@.*\n)*+(?:def|class|async def) \w*|@))")
-# Short definitions are read several at a time, since each piece costs some time and memory of its own.
-_SHORT_DEFINITION = 200  # This is in characters.
+# In a large file, short definitions are read several at a time, since each piece has a cost of its own.
+_LARGE_FILE = 30_000  # These two are in characters.
+_SHORT_DEFINITION = 200
 _SHORT_ONES_IN_A_PIECE = 12  # This is on average.
 _FEWEST_CACHED_CHARACTERS = 300_000
 
@@ -115,11 +116,11 @@ def cuts_in(source: str) -> list[int]:
     """
     cuts = [0]
     previous = 0
+    is_large = len(source) > _LARGE_FILE
     for blank_line in _BEFORE_DEFINITION.finditer(source):
         start = blank_line.end()
-        follows_short_one = start - previous < _SHORT_DEFINITION
-        lot = zlib.crc32(blank_line[1].encode(errors="replace"))
-        if not follows_short_one or lot % _SHORT_ONES_IN_A_PIECE == 0:
+        may_join = is_large and start - previous < _SHORT_DEFINITION
+        if not may_join or zlib.crc32(blank_line[1].encode(errors="replace")) % _SHORT_ONES_IN_A_PIECE == 0:
             cuts.append(start)
         previous = start
     # Whether these two kinds of statement compile depends on what comes before them.

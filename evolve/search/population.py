@@ -142,7 +142,7 @@ class Population:
         if result.outcome != "scored" or result.score is None:
             return None
         parent = ticket.choice.parents[0] if ticket.choice.parents else SEED
-        ancestors = chain(self.store.ancestry(parent), self.store.ancestry(SEED))
+        ancestors = chain.from_iterable(map(self.store.ancestry, (parent, SEED)))
         nearest_score = next(score for _, score in ancestors if score is not None)
         return self.spec.sign * (result.score - nearest_score)
 
