@@ -195,7 +195,9 @@ class Pool:
         """Run a scorer on a program. `group` makes no difference, since there is only one machine."""
         step = self._step(scorer)
         findings = self.scorers_findings if self._has_survey else {}
-        return await self._run(step, Evaluate(files, scorer, stream, step.timeout, findings), asker)
+        evaluation = await self._run(step, Evaluate(files, scorer, stream, step.timeout, findings), asker)
+        await asyncio.sleep(0)  # This gives the worker its next program before the caller goes on.
+        return evaluation
 
     async def examine(self, what: str, artifacts: Mapping[str, bytes]) -> Evaluation:
         step = StageSpec(what, timeout=max(self.spec.timeout, EXAMINING_SECONDS))

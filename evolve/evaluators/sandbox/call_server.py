@@ -30,12 +30,7 @@ _TRACEBACK_FRAMES = 12
 _TRACEBACK_CHARACTERS = 20_000
 
 
-def serve(scorer: socket.socket) -> None:
-    """Answer the scorer's messages until it hangs up."""
-    _Server(scorer).serve()
-
-
-class _Server:
+class CallServer:
     """The candidate's end of its connection to the scorer.
 
     A request is the name of an action followed by its arguments. A plain call is shorter: an object's number,
@@ -44,11 +39,14 @@ class _Server:
     "borrow" and "forget" are about shared buffers, and get no answer.
     """
 
-    def __init__(self, scorer: socket.socket) -> None:
-        self._scorer = scorer
+    _scorer: socket.socket
+
+    def __init__(self) -> None:
+        """Prepare to serve. A lane does this once, and each of its candidates starts with an unused copy."""
         program = ModuleType("")  # This becomes the program, or the driver that calls it.
         self._objects = Objects(program)
         self._borrower = Borrower()
+        self._encoder = wire.Encoder(refer=self._objects.refer)
         self._mailbox: mailbox.Mailbox | None = None
         self._is_fork = False
         self._actions: dict[str, Callable[..., Any]] = {
@@ -62,12 +60,13 @@ class _Server:
             "open mailbox": self._open_mailbox,
         }
 
-    def serve(self) -> None:
-        """Answer each message by the way that it came, unless the answer is too long for the mailbox."""
+    def serve(self, scorer: socket.socket) -> None:
+        """Answer the scorer until it hangs up. An answer goes the way that its request came, if it fits."""
+        self._scorer = scorer
         os.register_at_fork(after_in_child=self._note_fork)
         flush_output = sys.stdout.flush
         flush_errors = sys.stderr.flush
-        encode = wire.Encoder(refer=self._objects.refer).encode
+        encode = self._encoder.encode
         view = self._borrower.view
         resolve = self._objects.resolve
         message: Any = NOTHING

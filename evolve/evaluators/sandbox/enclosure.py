@@ -90,6 +90,9 @@ class Sandbox:
         if LINUX and "seccomp" not in plan.without:
             with suppress(ImportError, RuntimeError, OSError):  # This machine has no libseccomp.
                 self._compile_filters()
+        # The kernel compiles a filter each time that it is loaded, so a lane loads it once for all of its
+        # candidates. But the filter would keep a peer's program from calling `withhold`.
+        self._lane_has_filter = bool(self.seccomp_filter) and isolated and not plan.own_modules
 
         # This means that no candidate can reach the fork server, or use up another lane's processes.
         self.keeps_lanes_apart = isolated and namespaces.can_cap_lanes()
@@ -130,7 +133,7 @@ class Sandbox:
         self._readable = [Path("/")]
         self._listable = []
         if self.landlock_version:
-            self._landlock_rules = self._rules_with(own_proc=Path("/proc"), threads_folder=Path("/proc"))
+            self._landlock_rules = self._rules_for(self._readable, threads_folder=Path("/proc"))
 
     def _prepare_for_landlock_alone(self) -> None:
         """Give a candidate substitutes for /proc and /dev/shm, since only namespaces can give it its own."""
@@ -166,6 +169,8 @@ class Sandbox:
         libc.cap(resource.RLIMIT_NOFILE, _MOST_OPEN_FILES)
         if "watch" not in self.plan.without:
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        if self._lane_has_filter:
+            seccomp.load(self.seccomp_filter)
 
     def _make_scratch_home(self) -> None:
         """Make the scratch folder the home and the temporary folder of this process and its forks."""
@@ -284,24 +289,24 @@ class Sandbox:
         libc.die_with_parent()
         if self.landlock_version:
             self._apply_landlock()
-        self._apply_seccomp(lane)
+        if not self._lane_has_filter:
+            self._apply_seccomp(lane)
 
     def _apply_landlock(self) -> None:
         """Give up all files but the readable paths, the scratch folder and the devices."""
         rules = self._landlock_rules
         if rules is None:  # Without namespaces, a candidate may read only its own folder in /proc.
             own_proc = Path(f"/proc/{os.getpid()}")
-            rules = self._rules_with(own_proc, threads_folder=own_proc / "task")
+            rules = self._rules_for([*self._readable, own_proc], threads_folder=own_proc / "task")
         rules.apply()
 
-    def _rules_with(self, own_proc: Path, threads_folder: Path) -> "landlock.Rules":
+    def _rules_for(self, readable: list[Path], threads_folder: Path) -> "landlock.Rules":
         writable = [self.scratch]
         if self._has_own_tmp:
             writable.append(namespaces.TMP)
         writable += self._devices
         if self.plan.devices:  # The CUDA driver names its threads there, and gives up if it cannot.
             writable.append(threads_folder)
-        readable = [*self._readable, own_proc]
         return landlock.Rules(
             read=readable, list_only=self._listable, write=writable, network=self._has_network
         )

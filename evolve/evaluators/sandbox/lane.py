@@ -18,7 +18,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from evolve.evaluators import wire
-from evolve.evaluators.sandbox import call_server, chmod_proxy, launcher, libc, namespaces, processes
+from evolve.evaluators.sandbox import chmod_proxy, launcher, libc, namespaces, processes
+from evolve.evaluators.sandbox.call_server import CallServer
 from evolve.evaluators.sandbox.enclosure import LINUX, Sandbox
 from evolve.evaluators.sandbox.protocol import CANDIDATE, COMMAND, LINK_FD, LINKED, SCORER_FD
 from evolve.evaluators.sandbox.watch import CHECK_INTERVAL, Watch
@@ -66,6 +67,7 @@ class Lane:
         self._number = number
         self._scorer = scorer
         self._lifeline = lifeline
+        self._call_server = CallServer()
 
     def serve(self) -> None:
         """Carry out the scorer's requests, each in a new scratch folder, until the scorer hangs up."""
@@ -105,7 +107,7 @@ class Lane:
         """
         sandbox = self._sandbox
         with closing(sandbox.seal(for_commands=False)) as seal:
-            watch = self._start(partial(_become_candidate, sandbox, withheld), descriptors)
+            watch = self._start(partial(_become_candidate, sandbox, self._call_server, withheld), descriptors)
             order = self._watch_until_over(watch)
             changed = sandbox.changed_file(seal)
         # The files go before the report, so that the next program is not timed while they are removed.
@@ -219,7 +221,7 @@ def _pause_after_check(cpu_seconds: float) -> float:
 
 
 def _become_candidate(
-    sandbox: Sandbox, withheld: list[str], connection: int, output: int, *link: int
+    sandbox: Sandbox, server: CallServer, withheld: list[str], connection: int, output: int, *link: int
 ) -> None:
     """Close every descriptor that a candidate must not have, enter the sandbox, and answer calls."""
     _place_descriptors(0, output, output, connection, *link)
@@ -227,7 +229,7 @@ def _become_candidate(
         sandbox.withhold(withheld)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sandbox.enter()
-    call_server.serve(socket.socket(fileno=SCORER_FD))
+    server.serve(socket.socket(fileno=SCORER_FD))
 
 
 def _become_command(sandbox: Sandbox, lane: int, connection: int, *streams: int) -> None:
