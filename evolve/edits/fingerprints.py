@@ -42,9 +42,8 @@ def _texts_to_hash(name: str, source: str, has_several_files: bool) -> Iterator[
         # A shape has six times its file's size, so it is never put together. It is printable ASCII, of
         # which `repr` escapes only the backslash and the quote that it puts around the text.
         pieces = pieces_of(source)
-        has_single_quote = any("'" in part for part in shape_in_parts(pieces))
-        has_double_quote = any('"' in part for part in shape_in_parts(pieces))
-        quote = '"' if has_single_quote and not has_double_quote else "'"
+        quotes = {mark for piece in pieces for mark in piece.quotes}
+        quote = '"' if quotes == {"'"} else "'"
         for index, part in enumerate(shape_in_parts(pieces)):
             yield " " if index else f"({name!r}, {quote}"
             yield part.replace("\\", "\\\\").replace(quote, "\\" + quote)

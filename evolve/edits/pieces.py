@@ -44,6 +44,7 @@ class Piece(NamedTuple):
     text: str
     outlines: tuple[Outline, ...]
     compressed_shapes: bytes
+    quotes: str  # These are the kinds of quotation mark that its shapes hold.
 
     @property
     def shapes(self) -> str:
@@ -142,7 +143,8 @@ def _read(text: str) -> Piece:
     body = parse(text).body
     outlines = tuple(_outline(node, position) for position, node in enumerate(body))
     shapes = " ".join(map(shape, reversed(body)))
-    return Piece(text, outlines, zlib.compress(shapes.encode(), zlib.Z_BEST_SPEED))
+    quotes = "".join(mark for mark in "'\"" if mark in shapes)
+    return Piece(text, outlines, zlib.compress(shapes.encode(), zlib.Z_BEST_SPEED), quotes)
 
 
 def _outline(node: ast.stmt, position: int) -> Outline:

@@ -40,14 +40,13 @@ class History:
 
     def tried_around(self, island: int, parent: int | None) -> list[Trial]:
         """Return an island's latest attempts, and fewer of the other islands', oldest first."""
-        latest = recent.attempts_with_children(self._store, recent.LATELY)
-        own = [attempt for attempt in latest if attempt.island == island][-OWN_TRIALS:]
-        others = [attempt for attempt in latest if attempt.island != island][-OTHERS_TRIALS:]
+        own = recent.attempts_with_children(self._store, recent.LATELY, OWN_TRIALS, on=island)
+        others = recent.attempts_with_children(self._store, recent.LATELY, OTHERS_TRIALS, not_on=island)
         return [self._trial(attempt, island, parent) for attempt in sorted(own + others)]
 
     def tried_anywhere(self, among: int, count: int) -> list[Trial]:
         """Return up to `count` of the latest `among` attempts, oldest first."""
-        latest = recent.attempts_with_children(self._store, among)[-count:]
+        latest = recent.attempts_with_children(self._store, among, count)
         return [self._trial(attempt, attempt.island, None) for attempt in latest]
 
     def _trial(self, attempt: recent.AttemptWithChild, island: int, parent: int | None) -> Trial:
@@ -59,7 +58,7 @@ class History:
             attempt.outcome,
             attempt.score,
             attempt.gain,
-            cause=Cause.of(attempt.outcome, attempt.hint).reason,
+            cause=Cause.of(attempt.outcome, attempt.hint).reason if attempt.hint else "",
             moves=effect.moves if effect else "",
             is_alike=bool(effect and effect.is_alike),
             is_elsewhere=attempt.island != island,

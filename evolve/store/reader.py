@@ -83,8 +83,8 @@ class Reader:
 
     def one(self, sql: str, *values: Any) -> Any:
         """Run a query, and return the first value of its first row, or None if it has no rows."""
-        column = self.column(sql, *values)
-        return column[0] if column else None
+        rows = self.db.execute(sql, values).fetchall()
+        return rows[0][0] if rows else None
 
     # The campaign
 

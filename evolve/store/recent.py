@@ -97,14 +97,20 @@ def hint(reader: Reader, program: int) -> str | None:
     return text
 
 
-def attempts_with_children(reader: Reader, among: int) -> list[AttemptWithChild]:
-    """Return those of the latest `among` attempts that made a new program, oldest first."""
+def attempts_with_children(
+    reader: Reader, among: int, count: int, *, on: int | None = None, not_on: int | None = None
+) -> list[AttemptWithChild]:
+    """Return the last `count` of the latest `among` attempts that made a new program, oldest first.
+
+    They can be limited to those `on` one island, or to those `not_on` it.
+    """
     sql = f"""SELECT a.id, operator, outcome, gain, program,
             (SELECT score FROM programs WHERE id = program),
             (SELECT program FROM parents WHERE attempt = a.id AND position = 0), island, hint
         FROM current_attempts a WHERE {_IS_AMONG_LATEST}
-        AND program IS NOT NULL AND +outcome NOT IN ('duplicate', 'abandoned') ORDER BY id"""
-    return [AttemptWithChild(*row) for row in reader.db.execute(sql, [among])]
+        AND program IS NOT NULL AND +outcome NOT IN ('duplicate', 'abandoned')
+        AND coalesce(island = ?, true) AND coalesce(island != ?, true) ORDER BY id DESC LIMIT ?"""
+    return [AttemptWithChild(*row) for row in reader.db.execute(sql, [among, on, not_on, count])][::-1]
 
 
 def source(reader: Reader, program: int) -> str:
