@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -53,6 +54,11 @@ def as_json(*arguments, **options):
 def background(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+def interruptible(*arguments, **options):
+    """A command in the background that hears Ctrl-C, which a shell's background job would ignore."""
+    return background(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
 
 
 def query(folder, sql, *values):

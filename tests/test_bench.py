@@ -7,7 +7,7 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
-from campaigns import SCORE, background, query, until, write
+from campaigns import SCORE, interruptible, query, until, write
 from provider import returning
 from typer.testing import CliRunner
 
@@ -174,12 +174,11 @@ def test_ctrl_c_and_resume_with_the_manuals_policy(tmp_path):
         return value
     """
     flags = "--policies greedy,mine.py:Restless --attempts 3 --repeats 1 --workers 1 --out out --json"
-    process = background(
+    process = interruptible(
         "bench",
         write(tmp_path / "slow", scorer),
         *flags.split(),
         cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
     )
     until(lambda: any(query(folder, "SELECT id FROM attempts") for folder in out.glob("slow/*/1")))
     process.send_signal(signal.SIGINT)

@@ -114,6 +114,11 @@ def test_an_edit_parses_little_more_than_it_changes(parsed, reply):
     assert sum(parsed) < len(LARGE) / 20
 
 
+def test_definitions_with_one_name_are_cut_apart_too():
+    source = "".join(f"@rule(\n)\ndef _(x):\n    return {n}\n\n\n" for n in range(1500))
+    assert max(len(piece.text) for piece in pieces.pieces_of(source)) < len(source) / 10
+
+
 def test_a_syntax_error_is_reported_at_its_line_in_the_whole_file():
     reply = "<<<<<<< SEARCH\n    return x * 900.5\n=======\n    return x *\n>>>>>>> REPLACE"
     with pytest.raises(BadEdit, match="syntax error on line 3603:"):

@@ -13,7 +13,7 @@ from evolve.evaluators.sandbox.enclosure import Plan
 START = "import sys; from evolve.evaluators.sandbox.fork_server import main; main(*map(int, sys.argv[1:]))"
 
 
-def test_a_lane_without_namespaces_ends_quietly_when_its_scorer_hangs_up():
+def test_a_lane_without_namespaces_ends_quietly_when_its_scorer_hangs_up(tmp_path):
     plan = Plan(
         limits=Limits(),
         granted={},
@@ -38,12 +38,12 @@ def test_a_lane_without_namespaces_ends_quietly_when_its_scorer_hangs_up():
         with control, lane:
             wire.send(control, asdict(plan))
             assert not wire.receive(control)["guards"]["namespaces"]
-            with their_lane:
-                socket.send_fds(control, [b"!"], [their_lane.fileno(), their_lifeline])
+            with their_lane, open(tmp_path / "log", "w") as log:
+                socket.send_fds(control, [b"!"], [their_lane.fileno(), their_lifeline, log.fileno()])
             lane.shutdown(socket.SHUT_WR)
             assert lane.recv(1) == b""  # The lane has ended.
     finally:
         os.close(lifeline)
         os.close(their_lifeline)
         _, errors = server.communicate()
-    assert errors.decode() == ""
+    assert errors.decode() == (tmp_path / "log").read_text() == ""

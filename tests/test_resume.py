@@ -10,7 +10,7 @@ import threading
 
 import psutil
 import pytest
-from campaigns import as_json, background, command, query, script, until, write
+from campaigns import as_json, command, interruptible, query, script, until, write
 from provider import Provider, counting, reply, returning
 
 import evolve
@@ -64,17 +64,13 @@ def held(tmp_path):
             "--out",
             tmp_path / "run",
         ]
-        with background("run", problem, *flags, start_new_session=True, preexec_fn=hear_ctrl_c) as engine:
+        with interruptible("run", problem, *flags, start_new_session=True) as engine:
             try:
                 until(lambda: len(query(tmp_path / "run", REPLIES)) == 3 and len(provider.requests) == 4)
                 yield engine, provider, let_go
             finally:
                 let_go()
                 engine.kill()
-
-
-def hear_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it ignored
 
 
 def test_after_a_kill_every_reply_is_evaluated_and_none_is_bought_again(held, tmp_path):

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -61,7 +62,9 @@ def fork_servers(evaluator):
     return {worker._fork_server.pid for worker in evaluator.pool._workers}
 
 
-@pytest.mark.parametrize(("mode", "is_shared"), [("full", True), ("fallback", False)])
+@pytest.mark.parametrize(
+    ("mode", "is_shared"), [("full", True), ("fallback", False), ("namespaces only", False)]
+)
 def test_a_fork_server_is_shared_only_where_no_candidate_can_reach_it(start, mode, is_shared):
     with start(mode=mode) as evaluator:
         assert list(map(answer, on_three_workers(evaluator))) == [0, 0, 0]
@@ -107,7 +110,7 @@ def test_a_stuck_scorer_ends_when_its_engine_is_killed(tmp_path):
     mark = marker()
     argv = [sys.executable, "-c", ENGINE, write_problem(tmp_path, PROBLEM % "")]
     argv.append(program(START_AND_GET_STUCK, MARK=mark))
-    with subprocess.Popen(argv, cwd=sys.modules["harness"].__file__.rpartition("/")[0]) as engine:
+    with subprocess.Popen(argv, cwd=Path(__file__).parent) as engine:
         try:
             assert eventually(lambda: len(marked(mark)) == 2)
             started = psutil.Process(engine.pid).children(recursive=True)
@@ -124,6 +127,60 @@ def test_no_program_is_blamed_for_a_fork_server_that_died_before_it(start):
         below[0].kill()
         assert eventually(lambda: not any(map(alive, [psutil.Process(keeper), *below])))
         assert [evaluator.value("return 7") for _ in range(3)] == [7, 7, 7]
+
+
+def test_no_program_is_blamed_for_a_fork_server_that_dies_under_it(start):
+    mark = marker()
+    source = program("subprocess.Popen(['sleep', MARK]); time.sleep(1.5); return 7", MARK=mark)
+
+    async def kill_once_both_run(keeper):
+        while len(marked(mark)) < 2:
+            await asyncio.sleep(0.02)
+        psutil.Process(keeper).children()[0].kill()
+
+    with start() as evaluator:
+        killing = evaluator.loop.create_task(kill_once_both_run(*fork_servers(evaluator)))
+        assert list(map(answer, side_by_side(evaluator, *[(source, "score")] * 2))) == [7, 7]
+        assert killing.done()
+
+
+@pytest.mark.parametrize(
+    ("module", "is_shared"),
+    [
+        ("import os, tempfile\nos.environ['TMPDIR'] = tempfile.tempdir = tempfile.mkdtemp()", True),
+        ("import mmap\nmemory = mmap.mmap(-1, 8)", False),
+    ],
+)
+def test_a_preloaded_module_gives_candidates_no_common_ground(
+    start, tmp_path_factory, monkeypatch, module, is_shared
+):
+    library = tmp_path_factory.mktemp("library")
+    (library / "odd-1.0.dist-info").mkdir()
+    (library / "odd.py").write_text(module)
+    monkeypatch.setenv("PYTHONPATH", str(library))
+    with start(PROBLEM % "preload=['odd']") as evaluator:
+        evaluations = on_three_workers(
+            evaluator, "import tempfile; return tempfile.TemporaryFile().write(b'!')"
+        )
+        assert list(map(answer, evaluations)) == [1, 1, 1]
+        assert (len(fork_servers(evaluator)) == 1) == is_shared
+
+
+def test_a_fixed_file_that_the_problem_writes_as_it_loads_reaches_its_own_candidates(start):
+    source = """
+        folder = Path(__file__).with_name("project")
+        folder.mkdir(exist_ok=True)
+        (folder / "program.py").write_text("def run(): return 0")
+        (folder / "data.txt").write_text(str(os.getpid()))
+
+        def score(candidate, rng):
+            return {"score": 1, "feedback": repr(candidate.run() == str(os.getpid()))}
+
+        problem = Problem("", seed="project", editable=["program.py"], score=score)
+    """
+    with start(source) as evaluator:
+        evaluator.pool._idle.clear()  # The next evaluation then needs a new worker.
+        assert evaluator.value("return Path('data.txt').read_text()") is True
 
 
 @pytest.mark.parametrize("name", ["f'{os.getpid()}/secret'", "'secret'"])

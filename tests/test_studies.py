@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from campaigns import as_json, background, command, query, script, until, write
+from campaigns import as_json, command, interruptible, query, script, until, write
 from provider import Provider, reply, returning
 from pytest import approx
 
@@ -91,7 +91,7 @@ def test_revalidation_can_be_interrupted_and_feeds_the_horizon(tmp_path):
 
     (problem / "slow").touch()
     flags = ["revalidate", run, "--repeats", 10, "--slice", 1000]
-    with background(*flags, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as study:
+    with interruptible(*flags) as study:
         until(lambda: len(taken()) >= 3)
         study.send_signal(signal.SIGINT)
         assert study.wait(60) == 130

@@ -16,11 +16,10 @@ from evolve.core.errors import BadEdit
 from evolve.edits.syntax import parse, shape
 
 # This matches the blank line before a top-level definition, or before the comments that lead up to one.
-# Its group reaches as far as the name that is defined.
-_BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+((?:@.*\n)*+(?:def|class|async def) \w*|@))")
+_BEFORE_DEFINITION = re.compile(r"\n\n(?=(?:#.*\n)*+(?:def |class |async def |@))")
 # In a large file, short definitions are read several at a time, since each piece has a cost of its own.
-_LARGE_FILE = 30_000  # These two are in characters.
-_SHORT_DEFINITION = 200
+_LARGE_FILE = 30_000  # characters
+_SHORT_DEFINITION = 200  # characters
 _SHORT_ONES_IN_A_PIECE = 12  # This is on average.
 _FEWEST_CACHED_CHARACTERS = 300_000
 
@@ -113,21 +112,27 @@ def pieces_of(source: str) -> tuple[Piece, ...]:
 def cuts_in(source: str) -> list[int]:
     """Return the offsets at which a file might be cut, with its start and its end.
 
-    Whether there is a cut depends only on the definitions on either side, so an edit moves no distant cut.
+    Whether there is a cut depends only on the definition before it, so an edit moves no distant cut.
     """
     cuts = [0]
     previous = 0
     is_large = len(source) > _LARGE_FILE
     for blank_line in _BEFORE_DEFINITION.finditer(source):
         start = blank_line.end()
-        may_join = is_large and start - previous < _SHORT_DEFINITION
-        if not may_join or zlib.crc32(blank_line[1].encode(errors="replace")) % _SHORT_ONES_IN_A_PIECE == 0:
+        if not is_large or _ends_piece(source[previous:start]):
             cuts.append(start)
         previous = start
     # Whether these two kinds of statement compile depends on what comes before them.
     if len(cuts) > 1 and max(source.find(word, cuts[1]) for word in ("__future__", "\nglobal ")) >= 0:
         return [0, len(source)]
     return [*cuts, len(source)]
+
+
+def _ends_piece(definition: str) -> bool:
+    """Return whether a large file is cut after this definition. For a short one, its checksum decides."""
+    if len(definition) >= _SHORT_DEFINITION:
+        return True
+    return zlib.crc32(definition.encode(errors="replace")) % _SHORT_ONES_IN_A_PIECE == 0
 
 
 def shape_in_parts(pieces: tuple[Piece, ...]) -> Iterator[str]:

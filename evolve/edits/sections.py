@@ -54,7 +54,10 @@ class Section:
 
 
 def may_hold_more_than_code(lines: list[str]) -> bool:
-    """Return False if the reply surely has no patch and no SEARCH line. To read it takes far longer."""
+    """Return False if the reply surely has no patch and no SEARCH line.
+
+    This takes far less time than `find_sections` does.
+    """
     text = "\n".join(lines).lower()
     return any(sign in text for sign in ("diff", "patch", "@@", "***", "--- ", "<<<"))
 

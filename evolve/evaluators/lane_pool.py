@@ -8,11 +8,13 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LOG_FD = 2  # If a lane fails, it says why on the standard error of its own scorer.
+
 
 class LanePool:
     """All the lanes of one scorer process. Each is known by the socket that leads to it."""
 
-    def __init__(self, fork_server: socket.socket, lifeline: int) -> None:
+    def __init__(self, fork_server: socket.socket, lifeline: socket.socket) -> None:
         """Each lane is handed the worker's `lifeline`, and ends as soon as that can be read."""
         self._fork_server = fork_server
         self._lifeline = lifeline
@@ -39,7 +41,7 @@ class LanePool:
     def _start_one(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(self._fork_server, [b"!"], [theirs.fileno(), self._lifeline])
+            socket.send_fds(self._fork_server, [b"!"], [theirs.fileno(), self._lifeline.fileno(), _LOG_FD])
         self._all.append(ours)
 
     @contextmanager

@@ -144,13 +144,16 @@ class Evaluated(Message):
     evaluation: Evaluation
     used: UsedFiles
     is_reusable: bool  # If this is false, the worker is damaged and must be replaced.
+    has_lost_lane: bool
 
     def to_data(self) -> dict[str, Any]:
         return vars(self) | {"evaluation": vars(self.evaluation)}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        return cls(Evaluation(**data["evaluation"]), UsedFiles(*data["used"]), data["is_reusable"])
+        data["evaluation"] = Evaluation(**data["evaluation"])
+        data["used"] = UsedFiles(*data["used"])
+        return cls(**data)
 
 
 @dataclass(eq=False, repr=False)

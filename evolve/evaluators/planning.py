@@ -38,9 +38,10 @@ def obtain_sandbox(
 
 
 def _digest(plan: dict[str, Any]) -> str:
-    """Return a hash of the plan. It covers the state of the granted files, which a problem may write anew."""
-    granted = [os.stat(path) for path in plan["granted"].values()]
-    states = [(status.st_ino, status.st_mtime_ns) for status in granted]
+    """Return a hash of the plan, and of the state of its files, which a problem may write as it loads."""
+    fixed = [os.path.join(plan["repository"], name) for name in plan["fixed"]]
+    statuses = map(os.lstat, [*plan["granted"].values(), *fixed])
+    states = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
     return hashlib.sha256(ascii([plan, states]).encode()).hexdigest()
 
 

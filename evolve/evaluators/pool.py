@@ -240,7 +240,7 @@ class Pool:
         replaying_asker = ReplayingAsker(asker) if asker else None
         seconds = 0.0
         async with self._scheduler.reserve(step.gpus, step.exclusive) as gpus:
-            for _ in range(TRIES):
+            for tries_left in reversed(range(TRIES)):
                 if replaying_asker:
                     replaying_asker.begin_run()
                 worker = await self._take_idle(gpus) or await self._start_worker_in_turn(gpus)
@@ -259,12 +259,15 @@ class Pool:
                 except (asyncio.CancelledError, Fault):
                     await self._retire(worker)  # Otherwise the program would run on until its timeout.
                     raise
+                # No candidate can end a lane of a shared fork server, so something else has done that.
+                is_blameless = answer.has_lost_lane and worker.give_up_shared_fork_server()
                 if answer.is_reusable:
                     self._idle[gpus].append(worker)
                 else:
                     await self._retire(worker)
                 await self._add_dependencies(answer.used)
-                return answer.evaluation
+                if not (is_blameless and tries_left):
+                    return answer.evaluation
         return _scorer_died(last_output, seconds)
 
     async def _take_idle(self, gpus: tuple[Gpu, ...]) -> Worker | None:
@@ -300,7 +303,7 @@ class Pool:
         except (StarterDied, ScorerDied) as death:
             raise Fault(f"The scorer's process died while it loaded the problem.\n{death}".strip()) from None
         if isinstance(answer, LoadFailed) and worker.shared_sandbox:
-            # The problem may need another sandbox each time that it is loaded. Any other fault comes again.
+            # The problem may need another sandbox each time that it is loaded. Any other fault will recur.
             self._shares_fork_servers = False
             await self._retire(worker)
             return await self._start_worker(gpus)

@@ -55,19 +55,21 @@ def warm_up() -> None:
     np.random.default_rng()
 
 
-def main(engine_fd: int, fork_server_fd: int, lifeline: int) -> None:
+def main(engine_fd: int, fork_server_fd: int, lifeline_fd: int) -> None:
     """Serve the engine until it goes. The arguments are the descriptors of inherited sockets."""
     faulthandler.enable()
     engine = socket.socket(fileno=engine_fd)
     engine.set_inheritable(False)
     fork_server = socket.socket(fileno=fork_server_fd)
     fork_server.set_inheritable(False)
-    os.set_inheritable(lifeline, False)
+    lifeline = socket.socket(fileno=lifeline_fd)
+    lifeline.set_inheritable(False)
+    os.register_at_fork(after_in_child=lifeline.close)  # The engine waits for every process that holds it.
     with suppress(EOFError, ConnectionError):
         _serve(engine, fork_server, lifeline)
 
 
-def _serve(engine: socket.socket, fork_server: socket.socket, lifeline: int) -> None:
+def _serve(engine: socket.socket, fork_server: socket.socket, lifeline: socket.socket) -> None:
     """Load the problem that the engine's first message names, and answer each message after that."""
     request = messages.receive(engine)
     assert isinstance(request, LoadProblem)
@@ -89,7 +91,7 @@ class ScorerProcess:
     """What this process keeps between evaluations: the problem, and its ways to sandboxes and models."""
 
     def __init__(
-        self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket, lifeline: int
+        self, request: LoadProblem, engine: socket.socket, fork_server: socket.socket, lifeline: socket.socket
     ) -> None:
         self._loaded = LoadedProblem(request)
         self._seed_objects = SeedObjects(self._loaded.seed_files)
@@ -129,7 +131,7 @@ class ScorerProcess:
                 raise TypeError(f"a scorer cannot answer {type(request).__name__} now")
         used = self._loaded.newly_used_files()
         is_reusable = not self._lanes.has_lost_one and cuda.release()
-        return Evaluated(evaluation, used, is_reusable)
+        return Evaluated(evaluation, used, is_reusable, self._lanes.has_lost_one)
 
     def _evaluate(self, request: Evaluate) -> Evaluation:
         """Run one of the problem's scorers on a program."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -110,10 +111,12 @@ class Fork:
         starter.hold()
 
     def end(self) -> None:
-        """Have the starter kill the process, with any process group that it leads."""
+        """Kill the process and its group. Its starter does that, unless the starter has died."""
         try:
-            with suppress(StarterDied):  # The process has been told to end by its lifeline, too.
-                self._starter.order(END, self.pid)
+            self._starter.order(END, self.pid)
+        except StarterDied:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
         finally:
             self._starter.release()
 

@@ -30,7 +30,7 @@ _FIRST_BUFFER_BYTES = 256  # A packer's buffer grows as needed, and a small one 
 _TAGS = tuple(msgpack.ExtType(code, b"") for code in range(10))
 _TUPLE, _INTEGER, _COMPLEX, _ARRAY, _SCALAR, _OBJECTS, _RECORDS, _SHARED, _HANDLE, _NUMBER = _TAGS
 _TAG_START = b"\xc7\x00"  # msgpack begins each of these tags with these bytes.
-_TAG_BYTE = _TAG_START[0]  # To look for one byte is quicker.
+_TAG_BYTE = _TAG_START[0]  # A search for one byte is quicker than a search for both.
 # This matches the dtypes of fixed size that hold no Python objects, such as "<f8" and "<M8[ns]".
 _DTYPE = re.compile(r"[<>|][biufcSUmM][1-9]\d{,8}(\[([1-9]\d{,8})?[A-Za-z]{1,2}\])?", re.ASCII)
 # NumPy's commonest scalars are sent as their type's name and a Python number, which is quicker than an array.

@@ -60,7 +60,6 @@ class Starters:
                 stack.callback(starter.release)
             await self._scorers.wait_until_ready()
             await self._fork_servers.wait_until_ready()
-            # Each process may print its last words, which the worker then quotes.
             log = stack.enter_context(tempfile.TemporaryFile("a+b"))
             server = self._latest_server
             if not (may_share and server and server.sandbox and server.is_running()):
@@ -109,6 +108,7 @@ class ForkServer:
         # This is set once the sandbox has been built, if further workers can use it too.
         self.sandbox: BuiltSandbox | None = None
         self.workers = 0
+        self.is_given_up = False
         with ExitStack() as undo:
             self.for_scorers, theirs = socket.socketpair()  # All of its scorers share this one connection.
             undo.enter_context(self.for_scorers)
@@ -119,9 +119,11 @@ class ForkServer:
         self.pid = self._fork.pid
 
     def is_running(self) -> bool:
-        """Return whether it has neither been closed nor died."""
+        """Return whether it has not been closed or given up, and has not died."""
+        if not self.workers or self.is_given_up:
+            return False
         try:
-            return bool(self.workers and self.for_scorers.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+            return bool(self.for_scorers.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
@@ -168,6 +170,12 @@ class Worker:
 
     def has_fork_server(self) -> bool:
         return self._fork_server.is_running()
+
+    def give_up_shared_fork_server(self) -> bool:
+        """If the fork server is one that can be shared, take it for dead and return True."""
+        server = self._fork_server
+        server.is_given_up = server.sandbox is not None
+        return server.is_given_up
 
     async def ask(self, message: Message) -> Message:
         """Send the scorer a message and return its answer. Raise ScorerDied if it dies first."""

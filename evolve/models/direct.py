@@ -15,9 +15,6 @@ from evolve.models.answers import Answer
 from evolve.models.failures import Refusal
 from evolve.models.silence import Watch
 
-# OpenAI says this, as an error, of a model that has used up its limit on thinking. It may bill the call.
-_CUT_OFF_BEFORE_A_WORD = "max_tokens or model output limit was reached"
-
 
 class Client:
     """Posts requests to one address, and reads their answers."""
@@ -36,13 +33,9 @@ class Client:
 
     async def post(self, body: dict[str, Any], answer: Answer, watch: Watch) -> None:
         async with self._session.post(self._url, json=body) as response:
-            if response.ok:
-                await answer.read(response.content.iter_any(), watch)
-                return
-            text = await response.text(errors="replace")
-        if response.status != 400 or _CUT_OFF_BEFORE_A_WORD not in text:
-            raise Refusal(text, response.status, response.headers)
-        answer.take({"choices": [{"finish_reason": "length"}]})
+            if not response.ok:
+                raise Refusal(await response.text(errors="replace"), response.status, response.headers)
+            await answer.read(response.content.iter_any(), watch)
 
     async def close(self) -> None:
         await self._session.close()

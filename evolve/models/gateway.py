@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _SERVE_CLAUDE = ("bedrock", "vertex_ai", "azure_ai", "openrouter")
 # An endpoint whose path ends in one of these speaks a protocol that `Answer` reads.
 _READABLE = ("/chat/completions", "/api/chat", "/api/generate", ":streamGenerateContent", "/v1/messages")
+# OpenAI says this, as an error, of a model that has used up its limit on thinking. It may bill the call.
+_CUT_OFF_WHILE_THINKING = "max_tokens or model output limit was reached"
 
 
 @cache
@@ -173,7 +175,9 @@ class Gateway:
         given = {"api_base": api_base, "api_key": key}
         self._options: dict[str, Any] = {name: value for name, value in given.items() if value}
         self._options |= {"model": listing.name, "num_retries": 0, "max_retries": 0, "timeout": seconds}
+        self.seconds_to_connect = seconds
         if listing.provider in ("openai", "azure"):
+            self.seconds_to_connect = connecting
             self._options["timeout"] = httpx.Timeout(seconds, connect=connecting)
 
     async def open(self) -> None:
@@ -206,9 +210,19 @@ class Gateway:
                 answer.take(response.model_dump())
         return None
 
-    def raise_in_kind(self, refusal: Refusal) -> None:
-        """Raise the error that LiteLLM would have made of a provider's refusal."""
+    def take_refusal(self, refusal: Refusal, answer: Answer) -> None:
+        """Do with a provider's refusal what LiteLLM's client would have done, which is mostly to raise."""
+        import httpx
+
+        is_cut_off = refusal.status_code == 400 and _CUT_OFF_WHILE_THINKING in str(refusal)
+        if is_cut_off and self._provider == "openai":
+            answer.take({"choices": [{"delta": {"content": ""}, "finish_reason": "length"}]})
+            return
+        # LiteLLM keeps the provider's status only if the error has a response.
+        request = httpx.Request("POST", "http://provider")
+        vars(refusal)["response"] = httpx.Response(refusal.status_code or 500, request=request)
         self._litellm.exception_type(self._name, refusal, self._provider)
+        raise refusal
 
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()

@@ -73,7 +73,7 @@ class Hosted(Configured):
         seconds = longest_call(own.request_timeout)
         gateway = Gateway(self._listing, own.api_base, self._key, seconds, CONNECT_TIMEOUT)
         await gateway.open()
-        return gateway if self._needs_litellms_client() else Repeater(gateway, self._key, CONNECT_TIMEOUT)
+        return gateway if self._needs_litellms_client() else Repeater(gateway, self._key)
 
     def _is_plain(self) -> bool:
         """Return whether LiteLLM would only pass the request on, as it is, in OpenAI's protocol."""

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # Whichever client sends a request writes these headers itself.
 _CLIENTS_OWN_HEADERS = ("host", "connection", "content-length", "accept-encoding", "cookie")
-# Providers word these refusals in many ways. LiteLLM knows which of them mean that a prompt is too long.
-_STATUSES_FOR_LITELLM = (400, 422)
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,11 @@ class _Pattern:
 
 
 class Repeater:
-    """Sends a request directly if LiteLLM has just sent one of the same form, and otherwise by LiteLLM."""
+    """Sends a request itself if it has the form of LiteLLM's last one, and otherwise has LiteLLM send it."""
 
-    def __init__(self, gateway: Gateway, key: str | None, connecting: float) -> None:
+    def __init__(self, gateway: Gateway, key: str | None) -> None:
         self._gateway = gateway
         self._key = key
-        self._connecting = connecting
         self._client: Client | None = None
         self._destination: tuple[str, dict[str, str]] | None = None  # The client's address and headers.
         self._pattern: _Pattern | None = None
@@ -52,9 +49,7 @@ class Repeater:
             try:
                 await self._client.post(self._pattern.body | {"messages": options["messages"]}, answer, watch)
             except Refusal as refusal:
-                if refusal.status_code in _STATUSES_FOR_LITELLM:
-                    self._gateway.raise_in_kind(refusal)
-                raise
+                self._gateway.take_refusal(refusal, answer)
             return
         # LiteLLM changes what it is given.
         request = await self._gateway.send(deepcopy(options), answer, watch)
@@ -80,7 +75,7 @@ class Repeater:
         destination = (str(request.url), headers)
         if self._destination is None:
             self._destination = destination
-            self._client = Client(*destination, self._connecting, tls_settings())
+            self._client = Client(*destination, self._gateway.seconds_to_connect, tls_settings())
         if destination == self._destination:
             self._pattern = _Pattern(form, body)
 

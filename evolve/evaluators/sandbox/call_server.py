@@ -79,7 +79,7 @@ class CallServer:
                 if answer is _NO_ANSWER:
                     message = NOTHING
                     continue
-                if "torch" in sys.modules:  # To ask here is quicker than the call.
+                if "torch" in sys.modules:  # This check saves most programs a function call.
                     cuda.settle()
                 if not (box and mailbox.is_plain(answer)):
                     answer = encode(["value", answer])

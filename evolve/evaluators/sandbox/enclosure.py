@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import resource
 import shutil
 import signal
@@ -41,7 +42,7 @@ class Plan:
     hidden: list[str]  # Paths that a candidate must not read, even inside a folder that it may read.
     preload: list[str]  # Modules that the fork server imports before it forks.
     without: list[str]  # Guards to leave off: "namespaces", "landlock", "seccomp" or "watch".
-    devices: list[str]  # The device files of this worker's GPUs.
+    devices: list[str]  # The device files of the GPUs that a candidate may use.
     loopback: bool  # Whether a candidate needs a network of its own.
     repository: str  # The path of the seed, if that is a folder.
     fixed: list[str]  # The fixtures, which are the files in that folder that a candidate may only read.
@@ -94,10 +95,9 @@ class Sandbox:
         # candidates. But the filter would keep a peer's program from calling `withhold`.
         self._lane_has_filter = bool(self.seccomp_filter) and isolated and not plan.own_modules
 
-        # This means that no candidate can reach the fork server, or use up another lane's processes.
-        self.keeps_lanes_apart = isolated and namespaces.can_cap_lanes()
-        # Otherwise the kernel's cap counts the fork server's threads too. It also counts all of the user's
-        # threads, unless the candidate is in a user namespace of its own.
+        # Where lanes have no caps of their own, RLIMIT_NPROC is used. It counts the fork server's threads.
+        # It also counts all of the user's threads, unless the candidate is in a user namespace of its own.
+        self._lanes_have_caps = isolated and namespaces.can_cap_lanes()
         self._task_cap = _with_headroom(max_tasks(plan.limits))
         if not isolated:
             self._task_cap += libc.running_tasks() if LINUX else len(psutil.pids())
@@ -155,6 +155,17 @@ class Sandbox:
             "seccomp": bool(self.seccomp_filter),
         }
 
+    def can_be_shared(self) -> bool:
+        """Return whether the candidates of many workers could run here at once, and not affect each other.
+
+        That takes namespaces with a cap on processes for each lane, and seccomp to keep them from the user's
+        keyring. No preloaded module may have mapped memory that all of its forks can write.
+        """
+        if not (self._lanes_have_caps and self.seccomp_filter):
+            return False
+        mappings = Path(namespaces.FULL_PROC, "self/maps").read_bytes()
+        return not re.search(rb"(?m)^\S+ .w.s ", mappings)
+
     def become_lane(self, number: int) -> None:
         """Set this process's copy of the sandbox apart from that of every other lane."""
         if self.isolated:
@@ -163,7 +174,7 @@ class Sandbox:
                 namespaces.bring_up_loopback()
         elif number:
             self.scratch = self._home / f"scratch-{number}"
-            self._make_scratch_home()
+        self._make_scratch_home()  # A preloaded module may have named another.
         # Every candidate inherits these limits, which do not hinder the lane.
         libc.cap(resource.RLIMIT_CORE, 0)
         libc.cap(resource.RLIMIT_NOFILE, _MOST_OPEN_FILES)
@@ -278,7 +289,7 @@ class Sandbox:
         os.chdir(self.scratch)
         if "watch" not in self.plan.without:
             libc.cap(resource.RLIMIT_FSIZE, self.plan.limits.disk)
-            if not self.keeps_lanes_apart:  # This cap is on the tasks of all lanes together.
+            if not self._lanes_have_caps:  # This cap is on the tasks of all lanes together.
                 libc.cap(resource.RLIMIT_NPROC, self._task_cap)
         if not LINUX:
             return
@@ -324,7 +335,7 @@ class Sandbox:
 
 
 def warm_up_guards() -> None:
-    """Fill the caches that building a sandbox uses. Both libraries run ldconfig when they are first used."""
+    """Fill the caches that building a sandbox uses. pyseccomp and py-landlock each run ldconfig once."""
     for path in roots.for_python(user_folders=()):
         roots.links_on_the_way(path)
     if LINUX:

@@ -1,8 +1,8 @@
 """Fixtures: the files of a seed folder that a candidate finds beside its own, and must leave as they are.
 
-They are copied once for each fork server. Each scratch folder is then an overlay on that copy, which costs the
-same however many there are. Where there can be no overlay they are mounted or hard-linked one by one, since
-a symbolic link would lead a script's imports away from the candidate's code.
+They are copied once for each fork server. Each scratch folder is then an overlay on that copy, which costs
+the same however many there are. Where there can be no overlay they are mounted or hard-linked one by one,
+since a symbolic link would lead a script's imports away from the candidate's code.
 """
 
 import os

@@ -8,7 +8,7 @@ These are its processes. The first is forked from a starter, and each other from
         lane        starts one candidate at a time and watches it (lane.py)
           candidate is confined, and answers calls (call_server.py) or becomes a command (launcher.py)
 
-Where the kernel keeps lanes wholly apart, one fork server opens the lanes of many workers.
+One fork server opens the lanes of many workers, unless their candidates could then affect each other.
 
 A lifeline is a socket whose other end only the engine holds, so it becomes readable when the engine ends or
 wants its holders to. The fork server has one, and the lanes of each worker have another.
@@ -138,17 +138,16 @@ def _serve(plan: Plan, home: Path, scorer: socket.socket, lifeline: int, *, isol
     if fault:
         wire.send(scorer, {"fault": fault})
         return
-    wire.send(scorer, {"guards": sandbox.guards(), "can_share": sandbox.keeps_lanes_apart})
+    wire.send(scorer, {"guards": sandbox.guards(), "can_share": sandbox.can_be_shared()})
     gc.freeze()  # Otherwise a garbage collection in a fork would copy every page.
     for number in itertools.count():
         processes.wait_until_readable(scorer, lifeline)
-        _, descriptors, _, _ = socket.recv_fds(scorer, 1, 2)
+        _, descriptors, _, _ = socket.recv_fds(scorer, 1, 3)
         if not descriptors:
             return
-        connection, workers_lifeline = descriptors
-        processes.fork(partial(open_lane, sandbox, number, scorer, connection, workers_lifeline))
-        os.close(connection)
-        os.close(workers_lifeline)
+        processes.fork(partial(open_lane, sandbox, number, scorer, *descriptors))
+        for descriptor in descriptors:
+            os.close(descriptor)
         _collect_ended_lanes()
 
 

@@ -33,12 +33,16 @@ _PAUSE_PER_CPU_SECOND = 10
 _LONGEST_PAUSE = 5 * CHECK_INTERVAL
 
 
-def open_lane(sandbox: Sandbox, number: int, control: socket.socket, connection: int, lifeline: int) -> None:
+def open_lane(
+    sandbox: Sandbox, number: int, control: socket.socket, connection: int, lifeline: int, log: int
+) -> None:
     """Turn this new fork of the fork server into a lane.
 
     `control` is the fork server's own connection to its scorers, and `connection` is the lane's to one.
     """
     control.close()
+    os.dup2(log, sys.stderr.fileno())
+    os.close(log)
     scorer = socket.socket(fileno=connection)
     lane = Lane(sandbox, number, scorer, lifeline)
     if not sandbox.isolated:

@@ -144,7 +144,7 @@ def exclude_hidden(wanted: Iterable[Path], hidden: Iterable[Path]) -> tuple[list
 def links_on_the_way(path: Path) -> dict[Path, Path]:
     """Return the symbolic links that are followed on the way to `path`, each with what it points to.
 
-    Only a process that is building a sandbox asks for these, so they cannot grow stale.
+    A starter looks up those of the system and the libraries once, for all of its fork servers.
     """
     links = {}
     for step in reversed([path, *path.parents]):

@@ -224,5 +224,5 @@ def load_with_listener(program: bytes) -> int:
 
 def _program_header(program: bytes) -> bytes:
     """Return the kernel's `struct sock_fprog`. It points into `program`, which the caller keeps alive."""
-    # The bytes of a C pointer to a text are that text's address.
-    return struct.pack("H0P", len(program) // _INSTRUCTION_BYTES) + bytes(ctypes.c_char_p(program))
+    address = bytes(ctypes.c_char_p(program))
+    return struct.pack("H0P", len(program) // _INSTRUCTION_BYTES) + address
