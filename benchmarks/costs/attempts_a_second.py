@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, default=Path("build/openevolve"), help="OpenEvolve's venv")
     parser.add_argument("--attempts", type=int, default=2000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     peer = options.peer.absolute()
     if not peer.exists():
