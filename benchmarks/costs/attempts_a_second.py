@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import workload
-from engine import ENGINES, PEER
+from engine import ENGINES, PEER, spread
 
 MARGIN = 60  # This many attempts at each end of a run are left out, and with them the start and the end.
 
@@ -68,14 +69,17 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "venv", peer], check=True)
         subprocess.run([peer / "bin/pip", "install", "--quiet", PEER], check=True)
     runs: dict[str, list[Cost]] = {name: [] for name in ENGINES}
+    order = deque(ENGINES)
     for _ in range(options.repeats):
-        for name, costs in runs.items():
-            costs.append(cost_of_an_attempt(name, options.attempts, peer))
+        for name in order:
+            runs[name].append(cost_of_an_attempt(name, options.attempts, peer))
+        order.rotate()  # No engine always runs first.
     medians = {name: Cost(*map(statistics.median, zip(*costs, strict=True))) for name, costs in runs.items()}
     theirs = medians[PEER]
     for name, cost in medians.items():
+        rates = [1 / run.clock for run in runs[name]]
         print(
-            f"{name}: {1 / cost.clock:.1f} attempts a second, ratio {theirs.clock / cost.clock:.2f}; "
+            f"{name}: {spread(rates, '.0f')} attempts a second, ratio {theirs.clock / cost.clock:.2f}; "
             f"{1000 * cost.all_processes:.1f} ms of processor time for each, "
             f"ratio {theirs.all_processes / cost.all_processes:.2f}, "
             f"of which {1000 * cost.main_process:.1f} ms in the main process"
