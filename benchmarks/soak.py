@@ -55,12 +55,13 @@ def soak(folder, kills, rng):
         "stdout": subprocess.DEVNULL,
         "stderr": subprocess.DEVNULL,
     }
-    broken, seen, awaiting, deaths = [], set(), 0, []
+    broken, seen, awaiting, lives = [], set(), 0, []
     with Provider(unreliable(rng)) as provider:
         start = ["run", problem, *provider.flags, "--price", "1,1", "--attempts", 10**6, "--out", run]
         start += ["--notes-every", 0]  # The checks below take every reply for a program.
         for kill in range(1, kills + 1):
             before = len(provider.requests)
+            born = time.time()
             with background(
                 *(["resume", run] if (run / "campaign.db").exists() else start), **quietly
             ) as engine:
@@ -71,9 +72,8 @@ def soak(folder, kills, rng):
                     time.sleep(rng.uniform(0, 6))
                 if engine.poll() is not None:
                     broken.append(f"launch {kill} ended by itself, with status {engine.returncode}")
-                before_kill = time.time()
                 engine.kill()
-                deaths.append((before_kill, time.time()))
+                lives.append((born, time.time()))
             until(lambda: not survivors(temporary), patience=20)
             now = stored(run).keys()
             broken += [f"kill {kill} lost the stored reply {number}" for number in seen - now]
@@ -95,10 +95,13 @@ def soak(folder, kills, rng):
         broken.append("the database has loose ends")
     sent = {request.number: request.answered for request in provider.billed if request.answered}
     windows = sorted(1000 * (times[number] - sent[number]) for number in times.keys() & sent.keys())
-    unstored = [at for number, at in sent.items() if number not in times]
-    missed = sum(before - 1 < at <= before for at in unstored for before, _ in deaths)
-    # This script can lose its core for milliseconds in the call that kills, once the signal has gone.
-    doubtful = sum(before < at <= after for at in unstored for before, after in deaths)
+    unstored = [request for request in provider.billed if request.answered and request.number not in times]
+    # A reply counts only if the launch that asked for it was still alive when it was sent.
+    missed = [
+        request.number
+        for request in unstored
+        if any(born < request.arrived and request.answered <= died for born, died in lives)
+    ]
     print(
         f"{kills} kills, {len(provider.requests)} requests, {len(times)} replies stored and scored once each."
     )
@@ -108,9 +111,7 @@ def soak(folder, kills, rng):
         f"From a reply's last byte to its row: median {statistics.median(windows):.0f} ms, "
         f"99th percentile {windows[len(windows) * 99 // 100]:.0f} ms, longest {windows[-1]:.0f} ms."
     )
-    print(f"Replies that a kill caught in that window: {missed}.")
-    killing = statistics.fmean(1000 * (after - before) for before, after in deaths)
-    print(f"Replies sent during the call that kills, which took {killing:.1f} ms on average: {doubtful}.")
+    print(f"Replies that a kill caught in that window: {len(missed)}.")
     return broken
 
 

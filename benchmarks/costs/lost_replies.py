@@ -3,7 +3,7 @@
 A kill loses the replies that have arrived and are not yet stored. `benchmarks/soak.py` counts them for 100
 real kills, of which 80 fall at a random moment in the two seconds after a launch's first call. This script
 runs the same campaign, and averages their number over every moment of those seconds. A few launches then
-give the expected count more precisely than 100 kills do.
+give the expected count, around which that of any 100 kills will scatter.
 """
 
 import argparse
