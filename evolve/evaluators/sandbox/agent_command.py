@@ -163,6 +163,7 @@ def _apply_landlock(plan: Plan, private: Path) -> None:
         # environments and open files even so.
         readable = [*_paths(plan.readable), Path("/proc")]
     rules = landlock.Rules(
+        plan.landlock,
         read=readable,
         list_only=_paths(plan.listable),
         write=writable,

@@ -319,7 +319,11 @@ class Sandbox:
         if self.plan.devices:  # The CUDA driver names its threads there, and gives up if it cannot.
             writable.append(threads_folder)
         return landlock.Rules(
-            read=readable, list_only=self._listable, write=writable, network=self._has_network
+            self.landlock_version,
+            read=readable,
+            list_only=self._listable,
+            write=writable,
+            network=self._has_network,
         )
 
     def _apply_seccomp(self, lane: socket.socket | None) -> None:

@@ -36,10 +36,16 @@ class Rules:
     """The paths to which a process can limit itself. They are worked out once, for any number of forks."""
 
     def __init__(
-        self, *, read: Iterable[Path], list_only: Iterable[Path], write: Iterable[Path], network: bool
+        self,
+        abi: int,
+        *,
+        read: Iterable[Path],
+        list_only: Iterable[Path],
+        write: Iterable[Path],
+        network: bool,
     ) -> None:
-        """If `network` is true, the network is left unrestricted."""
-        abi = ABIVersion(version())
+        """`abi` is the version of Landlock to use. If `network` is true, the network is left unrestricted."""
+        abi = ABIVersion(abi)
         all_rights = int(get_supported_fs(abi))
         if abi >= GUARDS_SOCKET_FILES:
             all_rights |= _RESOLVE_UNIX

@@ -99,4 +99,4 @@ def _hide_with_landlock(hidden: list[Path], kept: list[Path]) -> None:
     from evolve.evaluators.sandbox import landlock, roots
 
     whole, split = roots.exclude_hidden([Path("/"), *kept], hidden)
-    landlock.Rules(read=(), list_only=split, write=whole, network=True).apply()
+    landlock.Rules(landlock.version(), read=(), list_only=split, write=whole, network=True).apply()
