@@ -80,6 +80,16 @@ class Evaluator:
         evaluation = self.pool.evaluate({"program.py": source}, scorer, streams.stream(stream))
         return self.loop.run_until_complete(evaluation)
 
+    def side_by_side(self, *sources_and_scorers):
+        async def evaluate_all():
+            evaluations = [
+                self.pool.evaluate({"program.py": source}, scorer, streams.stream(0))
+                for source, scorer in sources_and_scorers
+            ]
+            return await asyncio.gather(*evaluations)
+
+        return self.loop.run_until_complete(evaluate_all())
+
     def run(self, body, scorer="score", **constants):
         return self.evaluate(program(body, **constants), scorer)
 

@@ -45,7 +45,7 @@ def outcome(read, source):
 
 
 def shape_in_pieces(source):
-    return " ".join(pieces.shape_in_parts(pieces.pieces_of(source)))
+    return " ".join(pieces.shape_in_parts(source))
 
 
 @settings(max_examples=300, derandomize=True)

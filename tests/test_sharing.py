@@ -9,7 +9,6 @@ import psutil
 import pytest
 from harness import Evaluator, alive, answer, eventually, marked, marker, program, without, write_problem
 
-from evolve.evaluators import streams
 from evolve.evaluators.sandbox import namespaces
 
 # A program that returns text has its scorer start a process with that mark, and then get stuck.
@@ -42,20 +41,8 @@ def start(tmp_path):
     )
 
 
-def side_by_side(evaluator, *sources_and_scorers):
-    async def evaluate_all():
-        return await asyncio.gather(
-            *(
-                evaluator.pool.evaluate({"program.py": source}, scorer, streams.stream(0))
-                for source, scorer in sources_and_scorers
-            )
-        )
-
-    return evaluator.loop.run_until_complete(evaluate_all())
-
-
 def on_three_workers(evaluator, body="return 0"):
-    return side_by_side(evaluator, *[(program(f"time.sleep(0.6)\n{body}"), "score")] * 3)
+    return evaluator.side_by_side(*[(program(f"time.sleep(0.6)\n{body}"), "score")] * 3)
 
 
 def fork_servers(evaluator):
@@ -80,7 +67,7 @@ def test_candidates_of_one_fork_server_see_nothing_of_each_other(start):
         return len(os.listdir()), processes == [os.getpid()]
     """
     with start() as evaluator:
-        evaluations = side_by_side(evaluator, *[(program(look), "score")] * 3)
+        evaluations = evaluator.side_by_side(*[(program(look), "score")] * 3)
     assert list(map(answer, evaluations)) == [(2, True)] * 3
 
 
@@ -97,8 +84,7 @@ def test_each_lane_has_a_cap_on_processes_of_its_own(start):
 def test_a_stuck_worker_is_ended_whole_while_the_others_go_on(start):
     mark = marker()
     with start() as evaluator:
-        stuck, patient = side_by_side(
-            evaluator,
+        stuck, patient = evaluator.side_by_side(
             (program(START_AND_GET_STUCK, MARK=mark), "stage 1"),
             (program("time.sleep(3.5); return 7"), "score"),
         )
@@ -140,7 +126,7 @@ def test_no_program_is_blamed_for_a_fork_server_that_dies_under_it(start):
 
     with start() as evaluator:
         killing = evaluator.loop.create_task(kill_once_both_run(*fork_servers(evaluator)))
-        assert list(map(answer, side_by_side(evaluator, *[(source, "score")] * 2))) == [7, 7]
+        assert list(map(answer, evaluator.side_by_side(*[(source, "score")] * 2))) == [7, 7]
         assert killing.done()
 
 

@@ -1,13 +1,11 @@
 """Workers are forked from starters, and are still as separate as new processes would be."""
 
-import asyncio
-
 import psutil
 import pytest
 from harness import Evaluator, alive, answer, eventually, write_problem
 
 from evolve import Fault
-from evolve.evaluators import starter, streams
+from evolve.evaluators import starter
 
 PROBLEM = """
     import random
@@ -36,12 +34,7 @@ def evaluator(tmp_path):
 
 
 def side_by_side(evaluator, count):
-    async def evaluate_all():
-        files = {"program.py": "def run(): return 0.2"}
-        evaluations = [evaluator.pool.evaluate(files, "score", streams.stream(0)) for _ in range(count)]
-        return await asyncio.gather(*evaluations)
-
-    return evaluator.loop.run_until_complete(evaluate_all())
+    return evaluator.side_by_side(*[("def run(): return 0.2", "score")] * count)
 
 
 def test_workers_of_one_starter_share_no_output_and_no_random_numbers(evaluator):

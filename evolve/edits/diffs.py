@@ -62,7 +62,7 @@ def apply_hunks(source: str, hunks: list[Hunk]) -> str:
     return text_of(lines)
 
 
-def apply_hunk(source: str, hunk: Hunk, number: int, python: bool = True) -> str:
+def apply_hunk(source: str, hunk: Hunk, number: int, python: bool) -> str:
     """Return the source with one hunk applied. `number` is the hunk's place in the reply, for messages."""
     return text_of(_with_hunk(lines_of(source), hunk, number, python))
 

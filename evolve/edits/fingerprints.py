@@ -41,10 +41,9 @@ def _texts_to_hash(name: str, source: str, has_several_files: bool) -> Iterator[
     else:
         # A shape has six times its file's size, so it is never put together. It is printable ASCII, of
         # which `repr` escapes only the backslash and the quote that it puts around the text.
-        pieces = pieces_of(source)
-        quotes = {mark for piece in pieces for mark in piece.quotes}
+        quotes = {mark for piece in pieces_of(source) for mark in piece.quotes}
         quote = '"' if quotes == {"'"} else "'"
-        for index, part in enumerate(shape_in_parts(pieces)):
+        for index, part in enumerate(shape_in_parts(source)):
             yield " " if index else f"({name!r}, {quote}"
             yield part.replace("\\", "\\\\").replace(quote, "\\" + quote)
         yield f"{quote})"
@@ -62,7 +61,7 @@ def _without_comments_or_layout(name: str, source: str) -> str:
     if not is_code(name):
         return source
     if is_python(name):
-        return " ".join(shape_in_parts(pieces_of(source)))
+        return " ".join(shape_in_parts(source))
     if language(name).fence in _FREE_FORM_LANGUAGES and not _DEPENDS_ON_LAYOUT.search(source):
         return ascii(tokens(source))
     return _without_blank_or_comment_lines(source, language(name).comment)

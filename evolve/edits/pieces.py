@@ -135,13 +135,13 @@ def _ends_piece(definition: str) -> bool:
     return zlib.crc32(definition.encode(errors="replace")) % _SHORT_ONES_IN_A_PIECE == 0
 
 
-def shape_in_parts(pieces: tuple[Piece, ...]) -> Iterator[str]:
-    """Yield texts that, with a space between each two, are the shape of the file that has these pieces."""
+def shape_in_parts(source: str) -> Iterator[str]:
+    """Yield texts that, with a space between each two, are the same as `shape(parse(source))`."""
+    pieces = [piece for piece in pieces_of(source) if piece.outlines]
     count = sum(len(piece.outlines) for piece in pieces)
     yield f"Module(body) [{count}]" if count else "Module()"
     for piece in reversed(pieces):  # `shape` goes from last to first.
-        if piece.outlines:
-            yield piece.shapes
+        yield piece.shapes
 
 
 def _read(text: str) -> Piece:

@@ -34,7 +34,7 @@ _REPLY_CHUNK = 2**18
 _OUTPUT_CHUNK = 2**16
 _GARBLED = "The program wrote to its connection."
 
-Reply = mailbox.Message | bytearray  # This is an encoded reply, or a result that needed no encoding.
+_Received = mailbox.Message | bytearray  # This is an encoded reply, or a result that needed no encoding.
 
 
 class Candidate:
@@ -293,7 +293,7 @@ class CandidateProcess(ConfinedCode):
             self._needed.add(place[0])
         return place
 
-    def _exchange(self, message: bytes) -> Reply:
+    def _exchange(self, message: bytes) -> _Received:
         """Send a request by the mailbox if that is likely to be quicker, and return the reply."""
         # What is lent goes by the socket, and the request must not overtake it.
         has_lent = (self._needed or self._lent) and self._lend()
@@ -328,7 +328,7 @@ class CandidateProcess(ConfinedCode):
     def _note_miss(self) -> None:
         self._schedule.note_miss(self.calls_made)
 
-    def _sleep_until_reply(self, box: mailbox.Mailbox) -> Reply:
+    def _sleep_until_reply(self, box: mailbox.Mailbox) -> _Received:
         """Return a reply that did not come at once. A long one comes by the socket."""
         box.set_asleep(True)
         posted = box.take()
@@ -353,7 +353,7 @@ class CandidateProcess(ConfinedCode):
         self._lent = (self._lent - dropped) | lacking
         return bool(dropped or lacking)
 
-    def _receive(self, box: mailbox.Mailbox | None = None) -> Reply:
+    def _receive(self, box: mailbox.Mailbox | None = None) -> _Received:
         """Return the candidate's reply from the socket or from `box`, and meanwhile read what it prints."""
         data = bytearray()
         length: int | None = None  # This is known once the reply's header has arrived.

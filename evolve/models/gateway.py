@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -189,6 +190,10 @@ class Gateway:
 
     async def send(self, options: dict[str, Any], answer: Answer, watch: Watch) -> "Request | None":
         """Send one request, and read what comes back into `answer`. Return the request if it is known."""
+        # LiteLLM changes the messages and the tools that it is given.
+        options = options | {
+            name: deepcopy(options[name]) for name in ("messages", "tools") if name in options
+        }
         streams = "stream" in options
         log = _quiet_log()(self._name, options["messages"], streams, "acompletion", datetime.now(), "", "")
         seen: dict[str, Any] = {}  # This gets the provider's own reply, even if LiteLLM cannot read it.

@@ -4,7 +4,6 @@ A turn is written from nothing but itself, so each request of a conversation sta
 """
 
 import re
-from copy import deepcopy
 from typing import Any
 
 from evolve.core.records import Prompt, ToolCall, Turn
@@ -25,11 +24,11 @@ def messages_of(prompt: Prompt, *, marks_cache: bool) -> list[dict[str, Any]]:
         messages += _messages_of_turn(turn)
     if marks_cache and prompt.tools:  # A prompt without tools has no next turn to read the cache.
         messages[-1]["cache_control"] = {"type": "ephemeral"}
-    return deepcopy(messages)  # LiteLLM changes what it is given.
+    return messages
 
 
 def tools_of(prompt: Prompt) -> list[dict[str, Any]]:
-    return [{"type": "function", "function": deepcopy(vars(tool))} for tool in prompt.tools]
+    return [{"type": "function", "function": vars(tool)} for tool in prompt.tools]
 
 
 def _messages_of_turn(turn: Turn) -> list[dict[str, Any]]:

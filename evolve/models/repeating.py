@@ -6,7 +6,6 @@ time as all the rest of an attempt. The outcome is the same each time, so it is 
 
 import json
 import os
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies, proxy_bypass
@@ -51,8 +50,7 @@ class Repeater:
             except Refusal as refusal:
                 self._gateway.take_refusal(refusal, answer)
             return
-        # LiteLLM changes what it is given.
-        request = await self._gateway.send(deepcopy(options), answer, watch)
+        request = await self._gateway.send(options, answer, watch)
         if form and request and answer.reason and not answer.error and self._can_repeat(request):
             self._keep(form, options["messages"], request)
 
